@@ -1,0 +1,3 @@
+"""Data type functions."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""The inspection namespace."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""The linear algebra functions of the main namespace."""
+
+__all__: list[str] = []

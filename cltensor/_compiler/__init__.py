@@ -1,0 +1,1 @@
+"""Records operations as a graph, and turns the graph into kernel launches."""

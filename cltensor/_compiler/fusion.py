@@ -1,0 +1,352 @@
+"""Decides which values share a kernel, which are stored, and which are computed again.
+
+Values are visited from the results back to the inputs. Each knows its uses: which kernels read it,
+and at which element for each point of that kernel's grid. A view only changes that element, so it
+fuses as index arithmetic.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from math import prod
+from typing import NamedTuple
+
+from cltensor._compiler import terms
+from cltensor._compiler.graph import ADDRESS, POSITION, WRITE, Concatenate, Matmul, Reduce
+from cltensor._compiler.primitive import Signature
+from cltensor._compiler.terms import Access, Storage, Store, Term, Work
+from cltensor._compiler.values import Graph, Value
+from cltensor._core.layout import Layout, compose, contiguous
+from cltensor._runtime.device import Traits
+
+#: An expanded value with more uses than this is stored, or a stencil's cost would multiply.
+_MOST_RECOMPUTATIONS = 8
+#: In a kernel this large, a costly value that is broadcast is worth a launch of its own.
+_LARGE_KERNEL = 1 << 20
+_LONGEST_LOOP = 1024
+#: Several passes over a row are one kernel if the row stays in cache between them.
+_LONGEST_FUSED_ROW = 1 << 15
+_SHORT_ROW = 1 << 12
+
+
+class Place(NamedTuple):
+    """Which element of a value, counted in C order, each point of a kernel's grid reads."""
+
+    strides: tuple[tuple[int, int], ...]  # (axis, stride), without the zeros
+    offset: int = 0
+
+    @staticmethod
+    def of(layout: Layout) -> "Place":
+        pairs = enumerate(zip(layout.shape, layout.strides, strict=True))
+        return Place(tuple((a, s) for a, (n, s) in pairs if s and n > 1), layout.offset)
+
+    @property
+    def axes(self) -> list[int]:
+        return [axis for axis, _ in self.strides]
+
+    def access(self, storage: Storage | None) -> Access:
+        return Access(storage, dict(self.strides), self.offset)
+
+    def through(self, view: Layout, work: Work) -> "Place | None":
+        """The place in what `view` is a view of."""
+        strides = dict(self.strides)
+        grid = tuple(strides.get(axis, 0) for axis in range(len(work.lengths)))
+        composed = compose(view, Layout(tuple(work.lengths), grid, self.offset))
+        return None if composed is None else Place.of(composed)
+
+    def before_reducing(self, axes: list[int], work: Work) -> "Place":
+        """The place in an operand whose trailing axes, `axes` of the grid, are reduced."""
+        count = work.size(axes)
+        strides = {axis: stride * count for axis, stride in self.strides}
+        strides |= terms.dense_strides(work, axes)
+        return Place(tuple(sorted(strides.items())), self.offset * count)
+
+
+@dataclass(eq=False)
+class Group:
+    """The values that one kernel computes."""
+
+    work: Work
+    #: Where each stored value goes, and which element of it that is.
+    outputs: list[tuple[Access, Value, Place]] = field(default_factory=list)
+    members: "dict[tuple[Value, Place], Recipe]" = field(default_factory=dict)
+    has_product: bool = False
+
+
+class Recipe(NamedTuple):
+    """How a value is computed inside a kernel."""
+
+    #: Where its value operands are read.
+    places: list[Place]
+    loop_axis: int | None = None
+    #: The batch, row and column axes of a matrix product.
+    roles: tuple[list[int], ...] = ()
+
+
+Use = tuple[Group, Place]
+
+
+def fuse(
+    graph: Graph, traits: Traits, allocate: Callable[[Value], Storage], most_operations: int
+) -> list[Work]:
+    """The kernels that compute the graph's roots, in order, and set `storage` on what they store.
+
+    A kernel takes in no more values once it has `most_operations`.
+    """
+    planner = _Planner(traits, allocate, most_operations)
+    for value in reversed(graph.values):
+        if value.op is not None:
+            planner.visit(value)
+    return [_finish(group) for group in reversed(planner.groups)]
+
+
+class _Planner:
+    def __init__(
+        self, traits: Traits, allocate: Callable[[Value], Storage], most_operations: int
+    ) -> None:
+        self.traits = traits
+        self.allocate = allocate
+        self.most_operations = most_operations
+        self.groups: list[Group] = []
+        self.uses: dict[Value, dict[Use, None]] = defaultdict(dict)
+        self.addressed: set[Value] = set()
+
+    def visit(self, value: Value) -> None:
+        uses = list(self.uses[value])
+        must_store = value.is_root or (
+            value.is_wanted and not value.is_free and not value.is_expanded
+        )
+        if value.op is WRITE:
+            self._write(value)
+        elif value in self.addressed or not self._inline(value, uses, must_store):
+            self._store(value)
+        if value.is_wanted and value.storage is None and value.op is not WRITE:
+            for operand in value.value_operands:  # It stays recorded, and so needs these later.
+                operand.is_wanted = True
+
+    def _inline(self, value: Value, uses: list[Use], must_store: bool) -> bool:
+        """Compute `value` inside the kernels that use it, if that is possible and pays."""
+        if not uses:
+            return not must_store
+        if type(value.op) is Concatenate or not self._pays(value, uses):
+            return False
+        group, place = uses[0]
+        is_covered = len(uses) == 1 and _covers(group.work, place, value)
+        is_output = is_covered and set(place.axes) >= set(group.work.kept)
+        if must_store and not is_output:
+            # Whether a kernel works row by row is known only once its reduction is reached.
+            is_row = is_covered and value.follows_reduction
+            if value.is_root or not is_row:
+                return False
+            is_output = type(value.op) is Reduce
+        before = [
+            (g, list(g.work.lengths), list(g.work.kept), list(g.work.reduced)) for g, _ in uses
+        ]
+        recipes = [self._recipe(value, *use) for use in uses]
+        if None in recipes:
+            for other, lengths, kept, reduced in before:
+                other.work.lengths, other.work.kept, other.work.reduced = lengths, kept, reduced
+            return False
+        for (other, at), recipe in zip(uses, recipes, strict=True):
+            assert recipe is not None
+            self._join(value, other, at, recipe)
+        if must_store and is_output:
+            value.storage = self.allocate(value)
+            group.outputs.append((place.access(value.storage), value, place))
+        return True
+
+    def _pays(self, value: Value, uses: list[Use]) -> bool:
+        if value.is_view or value.op is POSITION or value.op is ADDRESS:
+            return True
+        if any(_operations(group) >= self.most_operations for group, _ in uses):
+            return False
+        if value.is_free:
+            return True
+        if value.is_expanded:
+            return len(uses) <= _MOST_RECOMPUTATIONS
+        if len(uses) > 1:
+            return _is_plain_conversion(value) and len(uses) <= _MOST_RECOMPUTATIONS
+        if type(value.op) is Signature and value.op.is_costly and not value.follows_reduction:
+            points = prod(uses[0][0].work.lengths)
+            return points < _LARGE_KERNEL or points < 4 * value.size
+        return True
+
+    def _store(self, value: Value) -> None:
+        """Give `value` a kernel of its own."""
+        value.storage = self.allocate(value)
+        if not value.size:
+            return
+        whole = contiguous(value.shape)
+        if type(value.op) is Concatenate:
+            offset = 0
+            for piece in value.value_operands:
+                self._copy(piece, value.storage, Layout(piece.shape, whole.strides, offset))
+                offset += piece.shape[value.op.axis] * whole.strides[value.op.axis]
+            return
+        group, place = self._new_group(value, value.storage, whole)
+        recipe = self._recipe(value, group, place, is_root=True)
+        assert recipe is not None
+        self._join(value, group, place, recipe)
+
+    def _write(self, write: Value) -> None:
+        target, source = write.value_operands
+        holder, layout = target, contiguous(target.shape)
+        if target.op is not None:
+            holder, layout = target.value_operands[0], target.op
+        assert holder.storage is not None
+        self._copy(source, holder.storage, layout)
+
+    def _copy(self, source: Value, storage: Storage, layout: Layout) -> None:
+        if source.size:
+            self.uses[source][self._new_group(source, storage, layout)] = None
+
+    def _new_group(self, value: Value, storage: Storage, layout: Layout) -> Use:
+        place = Place.of(contiguous(value.shape))
+        group = Group(Work(list(value.shape), place.axes))
+        group.outputs.append((Place.of(layout).access(storage), value, place))
+        self.groups.append(group)
+        return group, place
+
+    def _join(self, value: Value, group: Group, place: Place, recipe: Recipe) -> None:
+        group.members[value, place] = recipe
+        group.has_product |= type(value.op) is Matmul
+        if value.op is ADDRESS:
+            self.addressed.update(value.value_operands)
+            return
+        for operand, at in zip(value.value_operands, recipe.places, strict=True):
+            self.uses[operand][group, at] = None
+
+    def _recipe(
+        self, value: Value, group: Group, place: Place, is_root: bool = False
+    ) -> Recipe | None:
+        """How `group` can compute `value` at `place`. May add axes to the group's grid."""
+        work, operands = group.work, value.value_operands
+        if value.op is ADDRESS:
+            return Recipe([])
+        if value.is_view:
+            return _reading(work, place, [value.op])
+        if type(value.op) is Matmul:
+            return _product_recipe(value, group, place)
+        if type(value.op) is not Reduce:
+            return _reading(work, place, _broadcast(operands, value.shape))
+
+        reduced_shape = operands[0].shape[len(operands[0].shape) - value.op.axes :]
+        loop_axis = None
+        if value.is_expanded and not is_root and prod(reduced_shape) <= _LONGEST_LOOP:
+            loop_axis = work.add_axis(prod(reduced_shape))
+        elif (len(self.uses[value]) > 1 and not is_root) or not self._reduce_over(group, place, value, reduced_shape):
+            return None
+        axes = work.reduced if loop_axis is None else [loop_axis]
+        views = _broadcast(operands, value.shape + reduced_shape)
+        recipe = _reading(work, place.before_reducing(axes, work), views)
+        return recipe and recipe._replace(loop_axis=loop_axis)
+
+    def _reduce_over(
+        self, group: Group, place: Place, value: Value, shape: tuple[int, ...]
+    ) -> bool:
+        """Make the group's reduced axes those of `value`, if it yields one result for each row."""
+        work = group.work
+        if group.has_product or not _covers(work, place, value):
+            return False
+        if not work.reduced and place.axes == work.kept:
+            work.reduced = [work.add_axis(length) for length in shape]
+            return True
+        reduced = work.reduced or [axis for axis in work.kept if axis not in place.axes]
+        kept = [axis for axis in work.kept if axis not in reduced]
+        length = prod(shape)
+        fills_device = length <= _SHORT_ROW or value.size >= 2 * self.traits.compute_units
+        if place.axes != kept or work.size(reduced) != length:
+            return False
+        work.kept, work.reduced = kept, reduced
+        return length <= _LONGEST_FUSED_ROW and fills_device
+
+
+def _product_recipe(value: Value, group: Group, place: Place) -> Recipe | None:
+    work = group.work
+    if work.reduced or place.axes != work.kept or not _covers(work, place, value) or place.offset:
+        return None
+    *batch, rows, columns = value.shape
+    roles: tuple[list[int], ...] = ([], [], [])
+    for axis, stride in sorted(place.strides, key=lambda pair: -pair[1]):
+        first, last = (
+            (s < rows * columns) + (s < columns) for s in (stride, stride * work.lengths[axis] - 1)
+        )
+        if first != last:  # A reshape has merged axes that the matmul cores keep apart.
+            return None
+        roles[first].append(axis)
+    if (work.size(roles[1]), work.size(roles[2])) != (rows, columns):
+        return None
+    a, b = value.value_operands
+    depth = a.shape[-1]
+    views = []
+    for operand, missing in ((a, -1), (b, -2)):
+        *leading, row, column = (
+            contiguous(operand.shape).broadcast((*batch, *operand.shape[-2:])).strides
+        )
+        strides = (row, 0, column) if missing == -1 else (0, column, row)
+        views.append(Layout((*value.shape, depth), (*leading, *strides)))
+    work.reduced = [work.add_axis(depth)]
+    recipe = _reading(work, place.before_reducing(work.reduced, work), views)
+    return recipe and recipe._replace(roles=roles)
+
+
+def _reading(work: Work, place: Place, views: Iterable[Layout]) -> Recipe | None:
+    places = [place.through(view, work) for view in views]
+    return None if None in places else Recipe([at for at in places if at is not None])
+
+
+def _broadcast(operands: list[Value], shape: tuple[int, ...]) -> list[Layout]:
+    return [contiguous(operand.shape).broadcast(shape) for operand in operands]
+
+
+def _covers(work: Work, place: Place, value: Value) -> bool:
+    """Whether the kernel reads every element of `value`, and none of them in an inner loop."""
+    outer = set(work.kept + work.reduced)
+    return outer.issuperset(place.axes) and work.size(place.axes) == value.size
+
+
+def _operations(group: Group) -> int:
+    return sum(not value.is_view for value, _ in group.members)
+
+
+def _is_plain_conversion(value: Value) -> bool:
+    """Whether `value` is one cheap step from a single stored array."""
+    if type(value.op) is not Signature or value.op.is_costly or len(value.operands) != 1:
+        return False
+    (source,) = value.value_operands
+    return (source.value_operands[0] if source.is_view else source).op is None
+
+
+def _finish(group: Group) -> Work:
+    """Turn the group's members into terms."""
+    made: dict[tuple[Value, Place], Term] = {}
+
+    def term(value: Value, place: Place) -> Term:
+        if (value, place) not in made:
+            made[value, place] = make(value, place)
+        return made[value, place]
+
+    def make(value: Value, place: Place) -> Term:
+        recipe = group.members.get((value, place))
+        if recipe is None or value.op is POSITION:
+            return place.access(None if recipe else value.storage)
+        if value.op is ADDRESS:
+            storage = value.value_operands[0].storage
+            assert storage is not None
+            return terms.Pointer(storage, value.dtype)
+        read = [term(v, at) for v, at in zip(value.value_operands, recipe.places, strict=True)]
+        if value.is_view:
+            return read[0]
+        if type(value.op) is Matmul:
+            return terms.Product(value.op, read, value.dtype, *recipe.roles)
+        if type(value.op) is Reduce:
+            reducer = value.op.reducer
+            return terms.Fold(reducer, read, value.dtype, reducer.result, recipe.loop_axis)
+        operands = [
+            read.pop(0) if isinstance(operand, Value) else terms.Number(operand, dtype)
+            for operand, dtype in zip(value.operands, value.op.operands, strict=True)
+        ]
+        return terms.Apply(value.op, operands, value.dtype)
+
+    group.work.stores = [Store(target, term(value, at)) for target, value, at in group.outputs]
+    return group.work

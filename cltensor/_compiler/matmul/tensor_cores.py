@@ -1,0 +1,95 @@
+"""NVIDIA's tensor cores: `matmul_tensor_pack.cl`, then `matmul_hopper.cl` or `matmul_mma.cl`."""
+
+from cltensor._compiler.matmul.problem import Problem
+from cltensor._compiler.source import Writer
+from cltensor._core.dtypes import C_TYPES, float32, float64, uint8
+from cltensor._core.shapes import ceil_divide, round_up
+from cltensor._runtime.programs import fill_source
+
+BLOCK = 128
+DEPTH_TILE = 64
+_BAND = 8
+_PACK_GROUP = 256
+_HOPPER_GROUP = 288
+_HOPPER_STAGING_BYTES = 192 << 10
+
+
+def lower_on_tensor_cores(problem: Problem) -> None:
+    dtype, width = problem.operand_dtype, problem.method.width
+    parts, element_bytes = (3, 2) if dtype == float32 else (1, dtype.itemsize)
+    lanes = 16 // dtype.itemsize
+    depth_tiles = ceil_divide(problem.depth, DEPTH_TILE)
+    tile_bytes = parts * BLOCK * DEPTH_TILE * element_bytes
+    a, b = (
+        problem.allocate_packed(name, ceil_divide(outer, BLOCK), depth_tiles * tile_bytes, uint8)
+        for name, outer in (("a", problem.rows), ("b", round_up(problem.columns, width)))
+    )
+    packed_tiles = (a.count + b.count) * depth_tiles
+    tiny_flags = problem.draft.allocate(packed_tiles, uint8) if parts == 3 else None
+
+    def shared_slots(writer: Writer, is_written: bool) -> dict[str, object]:
+        return {
+            **problem.packed_slots(writer, a, b, is_written),
+            "T": C_TYPES[problem.dtype],
+            "parts": parts,
+            "lanes": lanes,
+            "depth_tiles": writer.arguments.integer(depth_tiles, "depth_tiles"),
+            "tiny_flags": writer.arguments.buffer(tiny_flags, is_written) if tiny_flags else "",
+            "locate_operands": problem.locate_operands(writer) if is_written or tiny_flags else "",
+        }
+
+    writer = problem.writer()
+    writer.arguments.launch(
+        "matmul_tensor_pack",
+        (packed_tiles * _PACK_GROUP,),
+        (_PACK_GROUP,),
+        **shared_slots(writer, is_written=True),
+        element_bytes=element_bytes,
+        swizzled=int(problem.method.core == "hopper"),
+    )
+
+    writer = problem.writer(lanes)
+    locate_tile, tiles = problem.locate_tile(writer, BLOCK, width, _BAND)
+    slots = shared_slots(writer, is_written=False) | {
+        "locate_tile": locate_tile,
+        "split_tiles": writer.arguments.integer(problem.split_depth // DEPTH_TILE, "split_tiles"),
+    }
+    if problem.method.core == "mma":
+        warp_columns, group = (32, 256) if dtype == float64 else (64, 128)
+        store = _store(problem, writer, "sums[strip]", warp_columns)
+        writer.arguments.launch(
+            "matmul_mma",
+            (tiles * group,),
+            (group,),
+            **slots,
+            is_double=int(dtype == float64),
+            store=store,
+        )
+        return
+    sums = width // 2
+    writer.arguments.launch(
+        "matmul_hopper",
+        (min(tiles, problem.draft.traits.compute_units) * _HOPPER_GROUP,),
+        (_HOPPER_GROUP,),
+        **slots,
+        width=width,
+        stages=_HOPPER_STAGING_BYTES // ((1 + width // BLOCK) * tile_bytes),
+        format="bf16" if parts == 3 else "f16",
+        sum_operands=", ".join(f'"+f"(sums[{i}])' for i in range(sums)),
+        matrix_operands=f"{{{', '.join(f'%{i}' for i in range(sums))}}}, %{sums}, %{sums + 1}",
+        accumulate_operand=f"%{sums + 2}",
+        tiles=writer.arguments.integer(tiles, "tiles"),
+        store=_store(problem, writer, "totals" if parts == 3 else "sums", width),
+    )
+
+
+def _store(problem: Problem, writer: Writer, sums: str, width: int) -> str:
+    return fill_source(
+        "matmul_tensor_store.cl",
+        T=C_TYPES[problem.dtype],
+        sums=sums,
+        width=width,
+        rows=writer.count("row"),
+        columns=writer.count("column"),
+        epilogue=problem.epilogue(writer),
+    )

@@ -1,0 +1,75 @@
+"""Turns a sketch into a launch plan, within the budget for compilations."""
+
+from cltensor._compiler.elementwise import lower_elementwise
+from cltensor._compiler.fusion import fuse
+from cltensor._compiler.graph import Matmul
+from cltensor._compiler.matmul import lower_matmul
+from cltensor._compiler.plan import Draft, Plan
+from cltensor._compiler.reduction import TINY, lower_reduction
+from cltensor._compiler.sketch import Entry
+from cltensor._compiler.terms import Product, Work
+from cltensor._compiler.values import Graph, rebuild
+from cltensor._runtime.device import Device
+from cltensor._runtime.programs import program_count
+
+#: Drivers never give back a program's memory. Past this many, only what must be fused is.
+PROGRAM_BUDGET = 1000
+#: A tiny expression runs this often as single operations before it earns a kernel of its own.
+_UNFUSED_RUNS = 2
+_MOST_OPERATIONS = 128
+
+#: The device, a sketch's entries, reference counts and roots, and whether roots may stay recorded.
+PlanKey = tuple[Device, tuple[Entry, ...], tuple[int, ...], tuple[int, ...], bool]
+
+
+def make_plan(key: PlanKey, is_hot: bool) -> Plan:
+    graph, draft = _draft(key, _MOST_OPERATIONS, spare_tiny=not is_hot)
+    if draft.is_generic:
+        return _accept(graph, draft, _UNFUSED_RUNS)
+    most_operations = _MOST_OPERATIONS
+    while not draft.fits_device() and most_operations > 1:
+        most_operations //= 2
+        graph, draft = _draft(key, most_operations)
+    is_over_budget = program_count() >= PROGRAM_BUDGET and draft.needs_compiling()
+    # Unfused, an expanded value would be stored, and might not fit.
+    if is_over_budget and not any(
+        value.is_expanded and not value.is_free for value in graph.values
+    ):
+        graph, draft = _draft(key, 1)
+    return _accept(graph, draft, None)
+
+
+def _draft(key: PlanKey, most_operations: int, spare_tiny: bool = False) -> tuple[Graph, Draft]:
+    device, entries, references, roots, is_optional = key
+    graph = rebuild(entries, references, roots)
+    for root in graph.roots:
+        root.is_root = not is_optional
+        root.is_wanted = True
+    draft = Draft(device, graph.input_count, graph.number_count)
+    if spare_tiny and all(v.size <= TINY and type(v.op) is not Matmul for v in graph.values):
+        draft.is_generic, most_operations = True, 1
+
+    for work in fuse(
+        graph, draft.traits, lambda v: draft.allocate(v.size, v.dtype), most_operations
+    ):
+        _lower(draft, work)
+    return graph, draft
+
+
+def _lower(draft: Draft, work: Work) -> None:
+    product = next((term for term in work.terms() if isinstance(term, Product)), None)
+    if product is not None:
+        lower_matmul(draft, work, product)
+    elif work.reduced:
+        lower_reduction(draft, work)
+    else:
+        lower_elementwise(draft, work)
+
+
+def _accept(graph: Graph, draft: Draft, runs: int | None) -> Plan:
+    results = [
+        (index, value.storage.slot)
+        for index, value in enumerate(graph.pending)
+        if value.storage is not None and value.is_wanted and not value.is_view
+    ]
+    return Plan(draft, results, runs)

@@ -1,0 +1,268 @@
+"""Lowers work with reductions onto `reduce.cl`."""
+
+from dataclasses import dataclass, replace
+
+from cltensor._compiler.elementwise import GPU_GROUP, NARROW_ON_CPU, gpu_lanes
+from cltensor._compiler.plan import Draft
+from cltensor._compiler.source import Lanes, Writer, declare_state, merge
+from cltensor._compiler.terms import (
+    Access,
+    Fold,
+    Run,
+    Store,
+    Term,
+    Work,
+    dense_strides,
+    in_memory_order,
+    run_size,
+)
+from cltensor._core.dtypes import C_TYPES
+from cltensor._core.shapes import ceil_divide, power_of_two_above, round_up
+from cltensor._runtime.device import Traits
+from cltensor._runtime.programs import fill_source
+
+#: Up to this size the order of a sum depends on the shape alone, so fusing cannot change it.
+TINY = 512
+#: No work-item merges more states than this in a row, which keeps sums as accurate as pairwise.
+_LONGEST_CHAIN = 1024
+_SHORT_ON_CPU = 64
+
+
+@dataclass
+class _Grid:
+    """How work-items divide the kept runs and the reduced ones."""
+
+    kept: list[Run]
+    reduced: list[Run]
+    #: Whether neighbouring work-items take neighbouring steps, rather than neighbouring columns.
+    is_along: bool
+    lanes: Lanes
+    group: tuple[int, int]
+
+    @property
+    def team(self) -> int:
+        """How many work-items share one result."""
+        return self.group[0 if self.is_along else 1]
+
+    @property
+    def stride(self) -> int:
+        """How many steps a team takes at once."""
+        return self.team * (self.lanes.width if self.is_along else 1)
+
+    def indices(self) -> dict[str, list[Run]]:
+        cut = 0 if self.is_along else max(len(self.kept) - 1, 0)
+        return {"row": self.kept[:cut], "column": self.kept[cut:], "step": self.reduced}
+
+    def items(self, splits: int) -> tuple[int, int, int]:
+        indices = self.indices()
+        columns, layers = run_size(indices["column"]), run_size(indices["row"]) * splits
+        if self.is_along:
+            return self.team, columns, layers
+        return ceil_divide(columns, self.lanes.width), self.team, layers
+
+
+def lower_reduction(draft: Draft, work: Work) -> None:
+    passes = _passes(work)
+    grid = _choose_grid(draft.traits, work)
+    if len(passes) == 2 and not passes[1].stores:
+        outer = _outer_reduced_axes(draft.traits, work, grid)
+        splits = 1 if outer else _choose_splits(draft.traits, grid)
+        if outer or splits > 1:
+            lower_reduction(draft, _reduce_partly(draft, work, passes[0], outer, splits))
+            return
+    _launch(draft, work, grid, passes, 1, None)
+
+
+@dataclass
+class _Pass:
+    """One walk over the reduced axes, which may use the results of earlier ones."""
+
+    folds: list[Fold]
+    stores: list[Store]
+
+
+def _passes(work: Work) -> list[_Pass]:
+    """The passes in order. The last has no folds, and is skipped if it has no stores either."""
+    level: dict[Term, int] = {}
+    passes = [_Pass([], [])]
+    for term in work.terms():
+        level[term] = max((level[operand] for operand in term.operands), default=0)
+        if isinstance(term, Fold) and term.loop_axis is None:
+            passes[level[term]].folds.append(term)
+            level[term] += 1
+            if level[term] == len(passes):
+                passes.append(_Pass([], []))
+    for store in work.stores:
+        if not _is_per_row(work, store):
+            passes[level[store.term]].stores.append(store)
+    return passes
+
+
+def _is_per_row(work: Work, store: Store) -> bool:
+    return store.target.strides.keys().isdisjoint(work.reduced)
+
+
+def _choose_grid(traits: Traits, work: Work) -> _Grid:
+    rows, length = work.size(work.kept), work.size(work.reduced)
+    if rows * length <= TINY:
+        kept, reduced = work.collapse(work.kept), work.collapse(work.reduced)
+        group = (min(16, traits.max_group_size), 1)
+        return _Grid(kept, reduced, True, Lanes("step", 1, False), group)
+
+    main = max(work.accesses(), key=work.reach)
+    kept, reduced = (work.collapse(in_memory_order(a, main)) for a in (work.kept, work.reduced))
+    is_along = in_memory_order(work.kept + work.reduced, main)[-1] in work.reduced or not kept
+    columns = kept[-1].length if kept else 1
+    if traits.kind == "cpu":
+        is_along = columns < NARROW_ON_CPU or (is_along and length >= _SHORT_ON_CPU)
+        if is_along:
+            return _Grid(
+                kept, reduced, True, Lanes("step", 4 if length >= 256 else 1, False), (16, 1)
+            )
+        width = min(64 if columns >= 256 else 16, traits.max_group_size)
+        return _Grid(kept, reduced, False, Lanes("column", 1, False), (width, 1))
+
+    total = min(GPU_GROUP, traits.max_group_size)
+    if is_along:
+        lanes = gpu_lanes(work, "step", reduced)
+        # With rows to spare, each work-item takes several turns, and the teams stay small.
+        turns = 4 if rows * length >= 16 * total * lanes.width * traits.compute_units else 1
+        team = min(total, power_of_two_above(ceil_divide(length, lanes.width * turns)))
+        return _Grid(kept, reduced, True, lanes, (team, total // team))
+    lanes = gpu_lanes(work, "column", kept[-1:])
+    team = min(power_of_two_above(ceil_divide(length, 16)), max(total // 32, 1))
+    width = min(total // team, power_of_two_above(ceil_divide(columns, lanes.width)))
+    return _Grid(
+        kept, reduced, False, lanes, (width, min(total // width, power_of_two_above(length)))
+    )
+
+
+def _outer_reduced_axes(traits: Traits, work: Work, grid: _Grid) -> list[int]:
+    """Axes to leave for a second kernel, because a CPU cannot vectorise across separate runs."""
+    if traits.kind == "gpu" or len(grid.reduced) < 2 or work.size(work.kept + work.reduced) <= TINY:
+        return []
+    *outer, inner = grid.reduced
+    return [axis for run in outer for axis in run.axes] if inner.length >= 16 else []
+
+
+def _choose_splits(traits: Traits, grid: _Grid) -> int:
+    """Into how many pieces to cut each row, to fill the device and to keep chains short."""
+    turns = ceil_divide(run_size(grid.reduced), grid.stride)
+    x, y, layers = grid.items(1)
+    groups = ceil_divide(x, grid.group[0]) * ceil_divide(y, grid.group[1]) * layers
+    if traits.kind == "cpu":
+        # Walking down few rows at a time keeps what the prefetcher has fetched in cache.
+        fill = (
+            min(4 * traits.compute_units // groups, turns // 256) if grid.is_along else turns // 32
+        )
+        return max(fill if turns >= 128 else 1, ceil_divide(turns, _LONGEST_CHAIN))
+    fill = min(8 * traits.compute_units // groups, turns // 4) if turns >= 32 else 1
+    return max(fill, ceil_divide(turns, _LONGEST_CHAIN))
+
+
+def _reduce_partly(draft: Draft, work: Work, first: _Pass, outer: list[int], splits: int) -> Work:
+    """Launch `first` over pieces of each row. Returns the work that merges the pieces."""
+    split_axis = work.add_axis(splits)
+    inner = [axis for axis in work.reduced if axis not in outer]
+    main = max(work.accesses(), key=work.reach)
+    order = [split_axis, *in_memory_order(outer + work.kept, main)]
+    partials = {
+        fold: [
+            Access(draft.allocate(work.size(order), dtype), dense_strides(work, order))
+            for dtype in fold.reducer.dtypes
+        ]
+        for fold in first.folds
+    }
+    stores = [
+        Store(target, replace(fold, dtype=target.dtype, field=field))
+        for fold, targets in partials.items()
+        for field, target in enumerate(targets)
+    ]
+    part = Work(work.lengths, [*work.kept, *outer, split_axis], inner, first.stores + stores)
+    grid = _choose_grid(draft.traits, replace(part, kept=part.kept[:-1]))
+    _launch(draft, part, grid, [first], splits, split_axis)
+    for fold, targets in partials.items():
+        fold.operands = targets
+    remaining = [store for store in work.stores if _is_per_row(work, store)]
+    return Work(work.lengths, work.kept, [split_axis, *outer], remaining)
+
+
+def _launch(
+    draft: Draft, work: Work, grid: _Grid, passes: list[_Pass], splits: int, split_axis: int | None
+) -> None:
+    indices = grid.indices() | {"split": [] if split_axis is None else [Run(splits, (split_axis,))]}
+    writer = Writer(draft, work, indices, grid.lanes)
+    walks = [_write_pass(writer, grid, each) for each in passes if each.folds or each.stores]
+    finish = writer.body(
+        ["split", "row", "column"], [s for s in work.stores if _is_per_row(work, s)]
+    )
+    steps = round_up(ceil_divide(run_size(grid.reduced), splits), grid.stride)
+    writer.arguments.launch(
+        "reduce",
+        grid.items(splits),
+        (*grid.group, 1),
+        along=int(grid.is_along),
+        in_teams=int(grid.is_along or grid.team > 1),
+        lanes=grid.lanes.width,
+        packed=int(grid.lanes.is_packed),
+        max_group=min(GPU_GROUP, draft.traits.max_group_size),
+        rows=writer.count("row"),
+        columns=writer.count("column"),
+        steps=writer.count("step"),
+        split_steps=writer.arguments.integer(steps, "split_steps"),
+        passes="\n".join(walks),
+        finish=finish,
+    )
+
+
+def _write_pass(writer: Writer, grid: _Grid, each: _Pass) -> str:
+    width = grid.lanes.width
+    slots: dict[str, list[str]] = {}
+    blocks = {}
+    results: dict[Term, str] = {}
+    for fold in each.folds:
+        reducer = fold.reducer
+        total, block, shared = (
+            [writer.variable(stem) for _ in reducer.dtypes] for stem in ("total", "block", "shared")
+        )
+        mine, first, blocks[fold] = _at(total, "lane"), _at(total, "0"), _at(block, "lane")
+        types = [C_TYPES[dtype] for dtype in reducer.dtypes]
+        statements = {
+            "declare_totals": declare_state(reducer, total, width),
+            "declare_shared": " ".join(
+                f"local {t} {s}[MAX_GROUP];" for t, s in zip(types, shared, strict=True)
+            ),
+            "declare_blocks": declare_state(reducer, block, width),
+            "merge_block": merge(reducer, mine, blocks[fold]),
+            "merge_lanes": merge(reducer, first, mine),
+            "share": _assign(_at(shared, "seat"), mine),
+            "merge_shared": merge(reducer, _at(shared, "seat"), _at(shared, "partner")),
+            "collect": _assign(mine, _at(shared, "leader_seat")),
+        }
+        for slot, statement in statements.items():
+            slots.setdefault(slot, []).append(statement)
+        for term in writer.work.terms():  # A split stores each field through a copy of the fold.
+            if isinstance(term, Fold) and term.operands is fold.operands:
+                results[term] = (first if grid.is_along else mine)[term.field]
+    absorb = writer.body(["row", "column", "step"], each.stores, blocks)
+    writer.given |= results
+    names = (
+        "declare_totals",
+        "declare_shared",
+        "declare_blocks",
+        "merge_block",
+        "merge_lanes",
+        "share",
+        "merge_shared",
+        "collect",
+    )
+    filled = {name: " ".join(slots.get(name, [])) for name in names}
+    return fill_source("reduce_pass.cl", absorb=absorb, folds=len(each.folds), **filled)
+
+
+def _at(arrays: list[str], index: str) -> list[str]:
+    return [f"{array}[{index}]" for array in arrays]
+
+
+def _assign(targets: list[str], values: list[str]) -> str:
+    return " ".join(f"{target} = {value};" for target, value in zip(targets, values, strict=True))

@@ -1,0 +1,1 @@
+"""Dtypes, shapes and strides. Knows no device."""

@@ -1,0 +1,114 @@
+"""The state behind a `Tensor`: which value it has now, and how writes and views change that."""
+
+from collections.abc import Callable
+from typing import Self
+
+from cltensor._compiler import writes
+from cltensor._compiler.graph import Node, locate, view
+from cltensor._compiler.writes import Cell
+from cltensor._core.layout import Layout, contiguous
+from cltensor._ops.elementwise import copy, device_of
+from cltensor._ops.views import reshape
+from cltensor._runtime.device import lock
+
+
+class Handle(Cell):
+    """Either a cell itself, holding a node, or a view: another cell and a layout in its node."""
+
+    __slots__ = ("__weakref__", "_view")
+
+    #: The cell, the layout, and whether writing is allowed. With a view, `_node` is `None`.
+    _view: tuple[Cell, Layout, bool] | None
+
+    @classmethod
+    def _wrap(cls, node: Node) -> Self:
+        """A handle with the value `node`, that shares writes with no other."""
+        handle = object.__new__(cls)
+        if type(node.op) is Layout:
+            base, layout = locate(node)
+            if layout.distinct_size == layout.size == contiguous(base.shape).size:
+                cell = Cell()  # A rearrangement of a whole value need not be copied.
+                cell._node = base
+                handle._node, handle._view = None, (cell, layout, True)  # type: ignore[assignment]
+                return handle
+            node = copy(node)
+        handle._node = node
+        handle._view = None
+        return handle
+
+    def _read(self) -> Node:
+        """The present value, which later writes do not change."""
+        seen = self._view
+        return self._node if seen is None else view(seen[0]._node, seen[1])
+
+    @property
+    def _layout(self) -> Layout:
+        return contiguous(self._node.shape) if self._view is None else self._view[1]
+
+    @property
+    def _cell(self) -> Cell:
+        return self if self._view is None else self._view[0]
+
+    def _viewed(self, layout: Layout, is_writable: bool = True) -> Self:
+        """A view with `layout`, which is derived from `_layout`."""
+        handle = object.__new__(type(self))
+        cell, _, was_writable = self._view or (self, None, True)
+        handle._node = None  # type: ignore[assignment]
+        handle._view = (cell, layout, is_writable and was_writable)
+        return handle
+
+    def _check_writable(self) -> None:
+        if self._view is not None and not self._view[2]:
+            raise ValueError("a broadcast view is read-only: write to a copy of it")
+
+    def _assign(
+        self, source: "Handle", combine: Callable[[Node, Node], Node] | None = None
+    ) -> None:
+        """Overwrite every element with `source`, or with `combine` of the two present values.
+
+        This takes handles rather than nodes, because a node that the caller holds is a reader.
+        """
+        self._check_writable()
+        cell, layout = self._cell, self._layout
+        if combine is None and source._cell is cell and source._layout == layout:
+            return  # The second half of `x[i] += y`.
+        with lock:
+            is_whole = layout.is_contiguous and layout.size == contiguous(cell._node.shape).size
+            if is_whole and (combine is None or not self._is_worth_reusing()):
+                value = reshape(self._result(source._read(), combine), cell._node.shape)
+                cell._node = copy(value) if type(value.op) is Layout else value
+                return
+            self._result(source._read(), combine)  # Any error comes before any change.
+            if layout.size:
+                operand = source._read()
+                if locate(operand)[0] is cell._node:  # Overlap: as a recorded copy, it runs first.
+                    operand = copy(operand)
+                writes.make_exclusive(cell, copy)
+                writes.overwrite(cell, layout, self._result(operand, combine), locate(operand)[0])
+
+    def _result(self, operand: Node, combine: Callable[[Node, Node], Node] | None) -> Node:
+        """The value to write, with this handle's shape and dtype."""
+        target = self._read()
+        device_of(target, operand)
+        value = operand if combine is None else combine(target, operand)
+        extra = max(len(value.shape) - len(target.shape), 0) if combine is None else 0
+        if extra and value.shape[:extra] == (1,) * extra:
+            value = reshape(value, value.shape[extra:])
+        if value.shape == target.shape and value.dtype == target.dtype:
+            return value
+        try:
+            contiguous(value.shape).broadcast(target.shape)
+        except ValueError:
+            raise ValueError(
+                f"a value of shape {value.shape} cannot be written to a tensor of shape {target.shape}"
+            ) from None
+        return copy(value, target.dtype, target.shape)
+
+    def _is_worth_reusing(self) -> bool:
+        """Whether to update the buffer now, rather than record the update and fuse it later."""
+        cell = self._cell
+        return (
+            cell._node.op is None
+            and self._layout.size >= writes.LARGE
+            and writes.is_exclusive(cell)
+        )

@@ -1,0 +1,1 @@
+"""The primitive operations, as pure functions from nodes to nodes."""

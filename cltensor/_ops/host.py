@@ -1,0 +1,57 @@
+"""Moves values between NumPy arrays and nodes."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cltensor._compiler.evaluation import check
+from cltensor._compiler.graph import Node, locate, stored
+from cltensor._compiler.schedule import evaluate, release_memory
+from cltensor._core.dtypes import DOUBLE_PRECISION, DType, canonical, promote
+from cltensor._ops.elementwise import constant, copy
+from cltensor._runtime import profiling, transfers
+from cltensor._runtime.device import Device
+from cltensor._runtime.selection import check_dtype, default_real
+
+
+def from_object(data: Any, dtype: DType | None, device: Device) -> Node:
+    """A node from anything that NumPy can make an array of."""
+    if isinstance(data, np.ma.MaskedArray):
+        raise TypeError("a tensor has no mask: pass the masked array's .filled(value)")
+    has_own_dtype = not isinstance(data, int | float | complex | list | tuple | np.generic)
+    with np.errstate(over="ignore"):
+        array = np.asarray(data, None if has_own_dtype else dtype)
+    found = canonical(array.dtype)
+    if dtype is None:
+        dtype = found
+        if found in DOUBLE_PRECISION and not has_own_dtype:
+            dtype = promote([float if found.kind == "f" else complex], default_real(device))
+    elif found.kind == "c" and dtype.kind not in "bc":
+        raise TypeError(f"converting {found} to {dtype} would drop the imaginary part")
+    return from_host(array, check_dtype(dtype, device), device)
+
+
+def from_host(array: NDArray[Any], dtype: DType, device: Device) -> Node:
+    """A node with `array`'s present values, converted to `dtype`."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        array = np.asarray(array, dtype, order="C")
+    if array.size == 1:
+        return constant(array.item(), array.shape, dtype, device)
+    if dtype.kind == "b" and array.view(np.uint8).max(initial=0) > 1:
+        array = array.view(np.uint8) != 0  # NumPy takes any nonzero byte for true; kernels do not.
+    node = stored(transfers.upload(device, array), array.shape, dtype, device)
+    release_memory(device)
+    return node
+
+
+def to_host(x: Node, count: profiling.Count = "downloads") -> NDArray[Any]:
+    """A new array with `x`'s values. Raises any error that computing them found."""
+    base, layout = locate(x)
+    if base is not x and (base.op is not None or not layout.is_contiguous):
+        base, layout = locate(copy(x))
+    evaluate([base])
+    check(base)
+    array = np.empty(x.shape, x.dtype)
+    transfers.download(x.device, base.buffer, layout.offset * x.dtype.itemsize, array, count)
+    return array

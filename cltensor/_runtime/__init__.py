@@ -1,0 +1,1 @@
+"""Devices, memory, transfers and programs: the only layer that imports pyopencl."""

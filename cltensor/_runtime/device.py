@@ -1,0 +1,156 @@
+"""One OpenCL device: its limits, its in-order queue and its memory pool."""
+
+import os
+import threading
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, TypeAlias
+
+import pyopencl as cl
+import pyopencl.tools
+
+from cltensor._runtime.errors import DeviceError
+
+Buffer: TypeAlias = cl.tools.PooledBuffer
+
+#: Held while anything is launched or transferred. Kernel objects are not thread-safe, and a
+#: pooled buffer may be reused as soon as its last reader is in the queue.
+lock = threading.RLock()
+
+_SMALLEST_BUFFER = 256
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What decides the shape of the kernels that a device gets."""
+
+    kind: Literal["cpu", "gpu"]
+    vendor: str
+    compute_units: int
+    max_group_size: int
+    local_bytes: int  # Zero where local memory is only a window on global memory, as on Mali.
+    max_argument_bytes: int
+    vector_bytes: int
+    has_float64: bool
+    rounds_division: bool
+    compute_capability: tuple[int, int] | None  # Only under NVIDIA's driver, which takes PTX.
+
+
+class Device:
+    """An OpenCL device. Get one from `cltensor.devices()` or `Tensor.device`."""
+
+    def __init__(self, handle: cl.Device, index: int, traits: Traits | None = None) -> None:
+        self.handle = handle
+        self.index = index
+        self.name: str = handle.name.strip()
+        self.driver: str = f"{handle.platform.name} {handle.driver_version}"
+        self.memory_bytes: int = handle.global_mem_size
+        self.max_buffer_bytes: int = handle.max_mem_alloc_size
+        self.traits = traits or _read_traits(handle)
+        self.has_work = False
+        self.launches_until_wait = 1
+        self.checkpoint: cl.Event | None = None
+        self.peak_bytes = 0
+        self._growth_step = min(self.memory_bytes // 16, 2**30)
+        self._low_water = 0
+        self._process = os.getpid()
+
+    def __repr__(self) -> str:
+        return f"<Device {self.index}: {self.name} ({self.traits.kind})>"
+
+    @cached_property
+    def context(self) -> cl.Context:
+        return cl.Context([self.handle])
+
+    @cached_property
+    def queue(self) -> cl.CommandQueue:
+        if os.getpid() != self._process:
+            raise DeviceError(
+                "OpenCL drivers do not survive fork(): start worker processes with "
+                "multiprocessing.get_context('spawn')"
+            )
+        return cl.CommandQueue(self.context)
+
+    @cached_property
+    def pool(self) -> cl.tools.MemoryPool:
+        return cl.tools.MemoryPool(cl.tools.ImmediateAllocator(self.queue))
+
+    @property
+    def is_open(self) -> bool:
+        return "pool" in vars(self)
+
+    def allocate(self, size: int) -> Buffer:
+        """A buffer of at least `size` bytes, holding whatever its last user left there."""
+        pool = self.pool
+        try:
+            # The pool frees what it holds and tries again before it gives up.
+            buffer = pool.allocate(size if size > _SMALLEST_BUFFER else _SMALLEST_BUFFER)
+        except cl.Error as error:
+            raise MemoryError(
+                f"cannot allocate {size:,} bytes on {self}: {pool.active_bytes:,} of its "
+                f"{self.memory_bytes:,} bytes are in use, and one buffer holds at most "
+                f"{self.max_buffer_bytes:,}"
+            ) from error
+        if pool.active_bytes > self.peak_bytes:
+            self.peak_bytes = pool.active_bytes
+        return buffer
+
+    def memory_has_grown(self) -> bool:
+        """Whether use has risen by a set share of the device since this last said so."""
+        active: int = self.pool.active_bytes
+        if active - self._low_water < self._growth_step:
+            if active < self._low_water:
+                self._low_water = active
+            return False
+        self._low_water = active
+        return True
+
+    def trim_pool(self) -> None:
+        """Give idle buffers back to the driver if they take up much of the device."""
+        if self.pool.managed_bytes - self.pool.active_bytes > self.memory_bytes // 4:
+            self.pool.free_held()
+
+    def wait(self) -> None:
+        """Block until everything in the queue has run."""
+        self.has_work = False
+        try:
+            self.queue.finish()
+        except cl.Error as error:
+            raise self.failure(error) from error
+
+    def failure(self, error: Exception) -> Exception:
+        """The exception to raise for an error from this device's driver."""
+        if isinstance(error, cl.MemoryError):
+            return MemoryError(f"{self} ran out of memory: {error}")
+        return DeviceError(f"the driver of {self} failed, and may have lost the device: {error}")
+
+    def abandon_queue(self) -> None:
+        """Make the next use fail, in a forked child where it would otherwise hang."""
+        state: dict[str, Any] = vars(self)
+        # Releasing them would call the driver too.
+        state["_inherited"] = [state.pop(name, None) for name in ("queue", "pool")]
+        self.has_work = False
+
+
+def _read_traits(handle: cl.Device) -> Traits:
+    takes_ptx = handle.platform.name == "NVIDIA CUDA"
+    is_cpu = bool(handle.type & cl.device_type.CPU)
+    has_local = is_cpu or handle.local_mem_type == cl.device_local_mem_type.LOCAL
+    return Traits(
+        kind="cpu" if is_cpu else "gpu",
+        vendor=handle.vendor,
+        compute_units=handle.max_compute_units,
+        max_group_size=min(handle.max_work_group_size, *handle.max_work_item_sizes[:2]),
+        local_bytes=handle.local_mem_size if has_local else 0,
+        max_argument_bytes=handle.max_parameter_size,
+        vector_bytes=4 * handle.native_vector_width_float,
+        has_float64="cl_khr_fp64" in handle.extensions.split(),
+        rounds_division=bool(
+            handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
+        ),
+        compute_capability=(
+            (handle.compute_capability_major_nv, handle.compute_capability_minor_nv)
+            if takes_ptx
+            else None
+        ),
+    )

@@ -1,0 +1,34 @@
+"""Statistics and control of the buffer pools."""
+
+from typing import NamedTuple
+
+from cltensor._runtime.device import lock
+from cltensor._runtime.selection import DeviceLike, known_devices, resolve_device
+
+
+class MemoryStats(NamedTuple):
+    """A device's memory, in bytes."""
+
+    active: int  #: In buffers that tensors or recorded work need.
+    cached: int  #: In idle buffers, kept for reuse.
+    peak: int  #: The most that was active at once.
+    total: int  #: The size of the device.
+
+
+def memory_stats(device: DeviceLike | None = None, *, reset_peak: bool = False) -> MemoryStats:
+    """How much memory `device` uses. With `reset_peak`, the next peak counts from now."""
+    chosen = resolve_device(device)
+    with lock:
+        active, managed = chosen.pool.active_bytes, chosen.pool.managed_bytes
+        stats = MemoryStats(active, managed - active, chosen.peak_bytes, chosen.memory_bytes)
+        if reset_peak:
+            chosen.peak_bytes = active
+    return stats
+
+
+def empty_cache() -> None:
+    """Give every idle buffer back to its driver."""
+    with lock:
+        for device in known_devices:
+            if device.is_open:
+                device.pool.free_held()

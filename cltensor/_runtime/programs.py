@@ -1,0 +1,143 @@
+"""Builds kernels from source, once each, and launches them."""
+
+import re
+import warnings
+from collections.abc import Sequence
+from functools import cache
+from importlib import resources
+from string import Template
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from cltensor._runtime import profiling
+from cltensor._runtime.device import Device, lock
+from cltensor._runtime.errors import BuildError
+
+#: Marks a line of inline PTX that only the `sm_90a` target accepts; see `_retarget`.
+_HOPPER_ONLY = "//@ "
+_LAUNCHES_BETWEEN_WAITS = 512
+
+_kernels: dict[tuple[Device, str, str], "Kernel"] = {}
+_programs: dict[tuple[Device, str], cl.Program] = {}
+
+
+class Kernel:
+    """A compiled kernel.
+
+    Its arguments are buffers, Python integers (passed as `long`), NumPy scalars and `bytes`
+    (passed as a struct), and keep their types from one launch to the next.
+    """
+
+    __slots__ = ("_handle", "_is_typed", "device", "max_group_size", "name")
+
+    def __init__(self, device: Device, program: cl.Program, name: str) -> None:
+        self.device = device
+        self.name = name
+        self._handle = cl.Kernel(program, name)
+        self._is_typed = False
+        #: Can be below the device's limit, where the kernel needs many registers.
+        self.max_group_size: int = self._handle.get_work_group_info(
+            cl.kernel_work_group_info.WORK_GROUP_SIZE, device.handle
+        )
+
+    def launch(self, items: Sequence[int], group: Sequence[int], *arguments: Any) -> None:
+        """Queue `items` work-items in groups of `group`. The caller holds the runtime's lock."""
+        device = self.device
+        if not self._is_typed:  # Typed arguments are set ten times faster.
+            self._handle.set_scalar_arg_dtypes([_scalar_type(a) for a in arguments])
+            self._is_typed = True
+        try:
+            event = self._handle(device.queue, items, group, *arguments)
+            device.has_work = True
+            device.launches_until_wait -= 1
+            if not device.launches_until_wait:
+                _throttle(device, event)
+        except cl.Error as error:
+            raise device.failure(error) from error
+        if profiling.active:
+            profiling.note_launch(self.name, event)
+
+
+@cache
+def read_source(name: str) -> str:
+    """The text of a file in `cltensor.kernels`.
+
+    Includes are pasted in, because drivers key their caches on the text that they are given.
+    """
+    text = resources.files("cltensor.kernels").joinpath(name).read_text(encoding="utf-8")
+    return re.sub(r'^#include "(.+)"$', lambda match: read_source(match[1]), text, flags=re.M)
+
+
+def fill_source(name: str, /, **slots: object) -> str:
+    """The text of a kernel file with its `$slots` filled."""
+    return Template(read_source(name)).substitute(slots)
+
+
+def is_built(device: Device, source: str) -> bool:
+    return (device, source) in _programs
+
+
+def program_count() -> int:
+    return len(_programs)
+
+
+def build_kernel(device: Device, source: str, name: str) -> Kernel:
+    """The kernel `name` of `source`, which follows `prelude.cl`."""
+    with lock:
+        kernel = _kernels.get((device, source, name))
+        if kernel is None:
+            if not is_built(device, source):
+                _programs[device, source] = _build(device, source)
+            kernel = _kernels[device, source, name] = Kernel(
+                device, _programs[device, source], name
+            )
+        return kernel
+
+
+def _build(device: Device, source: str) -> cl.Program:
+    traits = device.traits
+    options = ["-w"]  # PoCL prints a count of warnings, such as one about vector ABIs.
+    if traits.rounds_division:
+        options.append("-cl-fp32-correctly-rounded-divide-sqrt")
+    prelude = fill_source(
+        "prelude.cl",
+        has_float64=int(traits.has_float64),
+        has_ptx=int(traits.compute_capability is not None),
+    )
+    context = device.queue.context
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", cl.CompilerWarning)  # Some drivers log every success.
+            program = cl.Program(context, prelude + source).build(options)
+            if _HOPPER_ONLY in source:
+                program = cl.Program(context, [device.handle], [_retarget(program)]).build()
+    except cl.Error as error:
+        raise BuildError(f"{device} could not build a kernel: {error}") from error
+    profiling.note("compilations")
+    return program
+
+
+def _retarget(program: cl.Program) -> bytes:
+    """The program's PTX for `sm_90a`, which NVIDIA's driver loads but will not compile C for."""
+    ptx: bytes = program.binaries[0]
+    return re.sub(rb"\.target sm_90\b", b".target sm_90a", ptx).replace(_HOPPER_ONLY.encode(), b"")
+
+
+def _scalar_type(argument: Any) -> Any:
+    if isinstance(argument, bytes):
+        return np.dtype("V8")  # Any structure: the length is taken from the argument.
+    if isinstance(argument, np.generic):
+        return argument.dtype
+    return np.int64 if isinstance(argument, int) else None
+
+
+def _throttle(device: Device, event: cl.Event) -> None:
+    """Keep the host from running so far ahead of the device that it cannot be interrupted."""
+    device.launches_until_wait = _LAUNCHES_BETWEEN_WAITS
+    device.queue.flush()
+    previous, device.checkpoint = device.checkpoint, event
+    if previous is not None:
+        previous.wait()
+    device.trim_pool()

@@ -1,0 +1,374 @@
+"""`Tensor`: the operators and methods, each a line or two over `_ops`."""
+
+import operator
+from collections.abc import Callable, Iterator
+from math import prod
+from types import ModuleType
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cltensor._compiler.graph import Node, Operand
+from cltensor._compiler.primitive import Primitive
+from cltensor._core.dtypes import SCALAR_TYPES, DType, Scalar, promote
+from cltensor._core.shapes import Shape
+from cltensor._handle import Handle
+from cltensor._indexing import get_item, set_item
+from cltensor._ops import primitives
+from cltensor._ops.activations import Activation, activate
+from cltensor._ops.batchnorm import batchnorm_fuse
+from cltensor._ops.concatenate import concatenate
+from cltensor._ops.elementwise import apply, binary, constant, copy
+from cltensor._ops.host import from_host, from_object, to_host
+from cltensor._ops.matmul import matmul
+from cltensor._ops.printing import format_values
+from cltensor._runtime.device import Device
+from cltensor._runtime.selection import DeviceLike, check_dtype, default_real, resolve_device
+from cltensor._runtime.transfers import check_download_allowed
+
+#: What an operator or method takes where it takes a tensor.
+TensorLike: TypeAlias = "Tensor | Scalar | np.generic | NDArray[Any] | list[Any] | tuple[Any, ...]"
+
+_HOST_TYPES = (np.ndarray, np.generic, list, tuple, int, float, complex)
+
+
+def _operators(primitive: Primitive) -> tuple[Callable[["Tensor", TensorLike], "Tensor"], ...]:
+    """The plain, reflected and in-place operators for `primitive`."""
+
+    def plain(self: "Tensor", other: Any) -> Any:
+        node = self._node or self._read()
+        if type(other) is Tensor:
+            other = other._node or other._read()
+        elif type(other) not in SCALAR_TYPES:
+            if not isinstance(other, _HOST_TYPES):
+                return NotImplemented
+            other = from_object(other, None, node.device)
+        result = object.__new__(Tensor)
+        result._node = binary(primitive, node, other)
+        result._view = None
+        return result
+
+    def reflected(self: "Tensor", other: Any) -> Any:
+        if not isinstance(other, _HOST_TYPES):
+            return NotImplemented
+        node = self._node or self._read()
+        return wrap(binary(primitive, as_operand(other, node.device), node))
+
+    def in_place(self: "Tensor", other: Any) -> Any:
+        if not isinstance(other, (Tensor, *_HOST_TYPES)):
+            return NotImplemented
+        if type(other) in SCALAR_TYPES:
+            dtype = promote((self.dtype, type(other)), default_real(self.device))
+            other = wrap(constant(other, (), dtype, self.device))
+        self._assign(as_tensor(other, self.device), combine)
+        return self
+
+    def combine(target: Node, operand: Node) -> Node:
+        result = binary(primitive, target, operand)
+        _check_cast(result.dtype, target.dtype)
+        return result
+
+    return plain, reflected, in_place
+
+
+def _check_cast(result: DType, target: DType) -> None:
+    if result != target and not np.can_cast(result, target, "same_kind"):
+        raise TypeError(f"an in-place result of dtype {result} cannot be stored as {target}")
+
+
+class Tensor(Handle):
+    """An n-dimensional array on an OpenCL device. Make one with `asarray`, `zeros` and the like.
+
+    It behaves as a NumPy array does. Operations check their arguments at once, but are recorded,
+    and run fused when a value is needed.
+    """
+
+    __slots__ = ()
+    __hash__ = None  # type: ignore[assignment]
+    __array_ufunc__ = None  # NumPy's operators then defer to ours.
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        raise TypeError("make a Tensor with cltensor.asarray, cltensor.zeros and the like")
+
+    @property
+    def shape(self) -> Shape:
+        """The length of each axis."""
+        return self._node.shape if self._view is None else self._view[1].shape
+
+    @property
+    def dtype(self) -> DType:
+        """The elements' type, a `numpy.dtype`."""
+        return self._cell._node.dtype
+
+    @property
+    def device(self) -> Device:
+        """The device that holds the data."""
+        return self._cell._node.device
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return prod(self.shape)
+
+    @property
+    def T(self) -> "Tensor":
+        """A view with the axes reversed."""
+        return self._viewed(self._layout.permute(range(self.ndim)[::-1]))
+
+    @property
+    def mT(self) -> "Tensor":
+        """A view with the last two axes swapped."""
+        if self.ndim < 2:
+            raise ValueError(f"mT needs at least two axes, but the shape is {self.shape}")
+        return self._viewed(self._layout.permute((*range(self.ndim - 2), -1, -2)))
+
+    def add(self, *others: TensorLike, activation: Activation = None) -> "Tensor":
+        """`activation(self + others[0] + others[1] + ...)`, broadcast, in one pass over memory.
+
+        `activation` is None, "relu", "relu1" (clip to -1..1), "relu6", "sigmoid", "tanh", "gelu"
+        or "silu".
+        """
+        total = self._read()
+        for other in others:
+            total = binary(primitives.ADD, total, as_operand(other, total.device))
+        return wrap(activate(total, activation))
+
+    def concatenate(self, *others: TensorLike, axis: int = 0) -> "Tensor":
+        """This tensor and `others` joined along `axis`. Their other axes must match."""
+        device = self.device
+        return wrap(concatenate([as_node(x, device) for x in (self, *others)], axis))
+
+    def matmul(
+        self, other: TensorLike, *, bias: "TensorLike | None" = None, activation: Activation = None
+    ) -> "Tensor":
+        """`activation(self @ other + bias)`, finished in the kernel that computes the product.
+
+        Shapes follow `numpy.matmul`. `bias` has one value for each column of `other`, and
+        `activation` is as in `add`.
+        """
+        node = self._read()
+        offsets = None if bias is None else as_node(bias, node.device)
+        return wrap(matmul(node, as_node(other, node.device), offsets, activation))
+
+    def batchnorm_fuse(
+        self,
+        mean: TensorLike,
+        var: TensorLike,
+        *,
+        gamma: "TensorLike | None" = None,
+        beta: "TensorLike | None" = None,
+        bias: "TensorLike | None" = None,
+        epsilon: float = 1e-5,
+        axis: int = 0,
+        inplace: bool = False,
+    ) -> tuple["Tensor", "Tensor"]:
+        """The (weight, bias) of one layer that equals this layer followed by a batch norm.
+
+        With `s = gamma / sqrt(var + epsilon)`, they are `self * s` along `axis`, the output
+        channels, and `(bias - mean) * s + beta`. A missing `gamma` is 1; a missing `beta` or
+        `bias` is 0. Each result keeps its input's dtype, and float16 is computed in float32.
+        With `inplace`, this tensor and any given `bias` are overwritten and returned.
+        """
+        if inplace:
+            if not isinstance(bias, Tensor | None):
+                raise TypeError(
+                    f"inplace=True needs bias to be a Tensor, not {type(bias).__name__}"
+                )
+            for target in (self, bias):
+                if target is not None:
+                    target._check_writable()
+        device = self.device
+        weight, offsets = batchnorm_fuse(
+            self._read(),
+            as_node(mean, device),
+            as_node(var, device),
+            None if gamma is None else as_node(gamma, device),
+            None if beta is None else as_node(beta, device),
+            None if bias is None else as_node(bias, device),
+            epsilon,
+            axis,
+        )
+        if not inplace:
+            return wrap(weight), wrap(offsets)
+        self._assign(wrap(weight))
+        if not isinstance(bias, Tensor):
+            return self, wrap(offsets)
+        bias._assign(wrap(offsets))
+        return self, bias
+
+    def numpy(self) -> NDArray[Any]:
+        """A NumPy array with a copy of the data."""
+        check_download_allowed()
+        return to_host(self._read())
+
+    def item(self) -> Any:
+        """The only element, as a Python scalar."""
+        if self.size != 1:
+            raise ValueError(
+                f"only a tensor of one element is a scalar, not one of shape {self.shape}"
+            )
+        return to_host(self._read()).item()
+
+    def tolist(self) -> Any:
+        """The data as nested lists of Python scalars."""
+        return self.numpy().tolist()
+
+    def to_device(self, device: DeviceLike, /, *, stream: Any = None) -> "Tensor":
+        """A copy on `device`, or this tensor if it is there already."""
+        if stream is not None:
+            raise ValueError("cltensor has one queue for each device, and takes no stream")
+        target = resolve_device(device)
+        if target is self.device:
+            return self
+        return wrap(from_host(self.numpy(), check_dtype(self.dtype, target), target))
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        """The `cltensor` module."""
+        import cltensor
+
+        if api_version not in (None, "2021.12", "2022.12", "2023.12", "2024.12", "2025.12"):
+            raise ValueError(
+                f"api_version must be from '2021.12' to '2025.12', not {api_version!r}"
+            )
+        return cltensor
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("a tensor's data is on its device, and NumPy can only have a copy")
+        return np.asarray(self.numpy(), dtype)
+
+    def __copy__(self) -> "Tensor":
+        return wrap(copy(self._read()))
+
+    def __deepcopy__(self, memo: object) -> "Tensor":
+        return self.__copy__()
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a Tensor cannot be pickled: pickle its .numpy() instead")
+
+    def __repr__(self) -> str:
+        check_download_allowed()
+        values = format_values(self._read(), ", ", "Tensor(")
+        shape = (
+            f", shape={self.shape}" if "..." in values or (self.ndim > 1 and not self.size) else ""
+        )
+        return f"Tensor({values}{shape}, dtype={self.dtype}, device={self.device.name!r})"
+
+    def __str__(self) -> str:
+        check_download_allowed()
+        return format_values(self._read(), " ")
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec and not self.ndim else format(str(self), spec)
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __int__(self) -> int:
+        return int(self._scalar())
+
+    def __float__(self) -> float:
+        return float(self._scalar())
+
+    def __complex__(self) -> complex:
+        return complex(self._scalar())
+
+    def __index__(self) -> int:
+        if self.dtype.kind not in "iu":
+            raise TypeError(f"only an integer tensor is an index, not one of dtype {self.dtype}")
+        return operator.index(self._scalar())
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise TypeError("a 0-d tensor has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator["Tensor"]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __getitem__(self, key: Any, /) -> "Tensor":
+        return get_item(self, key)
+
+    def __setitem__(self, key: Any, value: TensorLike, /) -> None:
+        set_item(self, key, self._written(value))
+
+    __add__, __radd__, __iadd__ = _operators(primitives.ADD)
+    __sub__, __rsub__, __isub__ = _operators(primitives.SUBTRACT)
+    __mul__, __rmul__, __imul__ = _operators(primitives.MULTIPLY)
+    __truediv__, __rtruediv__, __itruediv__ = _operators(primitives.DIVIDE)
+    __eq__ = _operators(primitives.EQUAL)[0]  # type: ignore[assignment]
+    __ne__ = _operators(primitives.NOT_EQUAL)[0]  # type: ignore[assignment]
+    __lt__ = _operators(primitives.LESS)[0]
+    __le__ = _operators(primitives.LESS_EQUAL)[0]
+    __gt__ = _operators(primitives.GREATER)[0]
+    __ge__ = _operators(primitives.GREATER_EQUAL)[0]
+
+    def __neg__(self) -> "Tensor":
+        return wrap(apply(primitives.NEGATIVE, self._read()))
+
+    def __matmul__(self, other: TensorLike, /) -> "Tensor":
+        return self.matmul(other) if isinstance(other, (Tensor, *_HOST_TYPES)) else NotImplemented
+
+    def __rmatmul__(self, other: TensorLike, /) -> "Tensor":
+        return (
+            as_tensor(other, self.device).matmul(self)
+            if isinstance(other, _HOST_TYPES)
+            else NotImplemented
+        )
+
+    def __imatmul__(self, other: TensorLike, /) -> Self:
+        product = self.matmul(other)
+        if product.shape != self.shape:
+            raise ValueError(f"@= cannot change the shape from {self.shape} to {product.shape}")
+        _check_cast(product.dtype, self.dtype)
+        self._assign(product)
+        return self
+
+    def _written(self, value: TensorLike) -> "Tensor":
+        """`value` as something to store in this tensor."""
+        if not isinstance(value, Tensor):
+            if isinstance(value, int | float | complex):
+                return wrap(constant(value, (), self.dtype, self.device))
+            return wrap(from_object(value, self.dtype, self.device))
+        if value.dtype.kind == "c" and self.dtype.kind not in "bc":
+            raise TypeError(f"storing {value.dtype} as {self.dtype} would drop the imaginary part")
+        return value
+
+    def _scalar(self) -> Any:
+        if self.ndim:
+            raise TypeError(f"only a 0-d tensor is a Python scalar, not one of shape {self.shape}")
+        return self.item()
+
+
+wrap = Tensor._wrap
+
+
+def read(x: Tensor) -> Node:
+    """The present value of `x`, which must be a tensor."""
+    return check_tensor(x)._read()
+
+
+def check_tensor(x: Tensor) -> Tensor:
+    if type(x) is not Tensor:
+        raise TypeError(f"expected a Tensor, not {type(x).__name__}: convert it with asarray")
+    return x
+
+
+def as_node(x: TensorLike, device: Device) -> Node:
+    """The value of a tensor, or of host data put on `device`."""
+    return x._node or x._read() if type(x) is Tensor else from_object(x, None, device)
+
+
+def as_operand(x: Any, device: Device) -> Operand:
+    """`as_node`, except that a Python scalar stays one, and so takes the other operands' dtype."""
+    return x if type(x) in SCALAR_TYPES else as_node(x, device)
+
+
+def as_tensor(x: TensorLike, device: Device) -> Tensor:
+    return x if type(x) is Tensor else wrap(from_object(x, None, device))

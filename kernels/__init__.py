@@ -1,0 +1,1 @@
+"""OpenCL C sources and tuning tables, installed as `cltensor.kernels`."""
