@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 
 import numpy as np
 from hypothesis import strategies as st
@@ -113,3 +114,31 @@ def assert_close(tensor, expected, bound, dtype=None):
         error = np.abs(got.astype(np.result_type(got, np.float64)) - expected)
         is_wrong = ~is_same & ~(np.isfinite(error) & (error <= bound))
     assert not is_wrong.any(), f"got {got[is_wrong][:5]}, expected {expected[is_wrong][:5]}"
+
+
+def small_integers(shape, dtype, seed=0):
+    """Whole numbers so small that their sums and products are exact in any order."""
+    return np.asarray(np.random.default_rng(seed).integers(-3, 4, shape)).astype(dtype)
+
+
+def widened(array):
+    """`array` in a precision that makes its arithmetic a reference for the original dtype."""
+    is_double = array.dtype in (np.float64, np.complex128)
+    return array.astype(np.result_type(array.dtype, np.longdouble if is_double else np.float64))
+
+
+def _erfc(x):
+    return np.vectorize(math.erfc, otypes=[np.float64])(x.astype(np.float64))
+
+
+#: NumPy versions of the activations. None has a slope above 1.13.
+ACTIVATIONS = {
+    None: lambda x: x,
+    "relu": lambda x: np.maximum(x, 0),
+    "relu1": lambda x: np.clip(x, -1, 1),
+    "relu6": lambda x: np.clip(x, 0, 6),
+    "sigmoid": lambda x: (1 + np.tanh(x / 2)) / 2,
+    "tanh": np.tanh,
+    "gelu": lambda x: x / 2 * _erfc(-x / math.sqrt(2)),
+    "silu": lambda x: x * (1 + np.tanh(x / 2)) / 2,
+}
