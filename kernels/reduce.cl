@@ -16,6 +16,22 @@
 #define PACKED $packed
 #define MAX_GROUP $max_group
 #define BLOCK_TURNS 16
+// If not zero, a row takes at most this many turns, and stays in registers between passes.
+#define HELD_TURNS $held_turns
+
+#if HELD_TURNS
+#define EACH_STEP                                                            \
+    UNROLL for (index_t turn = 0, step = first_step; turn < HELD_TURNS; turn++, step += turn_steps) \
+        if (step < step_end && column < column_end)
+#elif $on_gpu  // With no test in the loop, several turns' loads are in flight together.
+#define EACH_STEP                                                            \
+    if (column < column_end) _Pragma("unroll 4")                             \
+        for (index_t step = block + first_step; step < block_end; step += turn_steps)
+#else  // A CPU's vectoriser needs all work-items to take the same number of turns.
+#define EACH_STEP                                                            \
+    for (index_t turn = block, step; turn < block_end; turn += turn_steps)   \
+        if (step = turn + first_step, step < step_end && column < column_end)
+#endif
 
 kernel void reduce($parameters) {
     $enter

@@ -1,22 +1,21 @@
 // One pass of reduce.cl. Elements merge into blocks, blocks into totals, and totals in a tree, so
 // that rounding errors grow as slowly as in pairwise summation.
 
-$declare_totals
+$totals
+$held
 for (index_t block = step_begin; block < step_end; block += BLOCK_TURNS * turn_steps) {
-    $declare_blocks
+    $blocks
     const index_t block_end = min(step_end, block + BLOCK_TURNS * turn_steps);
-    for (index_t turn = block; turn < block_end; turn += turn_steps) {
-        const index_t step = turn + first_step;
-        if (step < step_end && column < column_end) $absorb
-    }
+    EACH_STEP $absorb
     UNROLL for (int lane = 0; lane < LANES; lane++) { $merge_block }
+    if (HELD_TURNS) break;
 }
 
 #if IN_TEAMS && $folds
 #if ALONG
 UNROLL for (int lane = 1; lane < LANES; lane++) { $merge_lanes }
 #endif
-$declare_shared
+$shared
 UNROLL for (int lane = 0; lane < (ALONG ? 1 : LANES); lane++) {
     if (lane > 0) barrier(CLK_LOCAL_MEM_FENCE);
     $share

@@ -28,7 +28,7 @@ class Arguments:
         if storage not in self._buffers:
             name = self._buffers[storage] = f"buffer{len(self._buffers)}"
             # A start of zero is passed too, so that views and whole arrays share their kernels.
-            start = self.draft.constant(0) if storage.start is None else storage.start
+            start = self.draft.start(storage)
             self._starts.append(f"{name} += {self._field('start', 'long', 'q', start)};")
         if is_written:
             self._written.add(storage)

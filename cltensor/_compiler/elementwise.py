@@ -14,7 +14,7 @@ _SMALLEST_IN_LANES = 1 << 16
 NARROW_ON_CPU = 8
 _GENERIC_ROW_RANK = 3
 #: The width of the patch that a work-group covers when an operand is transposed, in work-items.
-_PATCH_WIDTH = {"gpu": 8, "cpu": 16}
+_PATCH_WIDTH = {"gpu": 4, "cpu": 16}
 
 
 def lower_elementwise(draft: Draft, work: Work) -> None:

@@ -12,6 +12,7 @@ from math import prod
 from typing import NamedTuple
 
 from cltensor._compiler import terms
+from cltensor._compiler.copies import LARGEST_PIECE, Copies, Piece
 from cltensor._compiler.graph import ADDRESS, POSITION, WRITE, Concatenate, Matmul, Reduce
 from cltensor._compiler.primitive import Signature
 from cltensor._compiler.terms import Access, Storage, Store, Term, Work
@@ -88,7 +89,7 @@ Use = tuple[Group, Place]
 
 def fuse(
     graph: Graph, traits: Traits, allocate: Callable[[Value], Storage], most_operations: int
-) -> list[Work]:
+) -> list[Work | Copies]:
     """The kernels that compute the graph's roots, in order, and set `storage` on what they store.
 
     A kernel takes in no more values once it has `most_operations`.
@@ -97,7 +98,7 @@ def fuse(
     for value in reversed(graph.values):
         if value.op is not None:
             planner.visit(value)
-    return [_finish(group) for group in reversed(planner.groups)]
+    return [_finish(g) if isinstance(g, Group) else g for g in reversed(planner.groups)]
 
 
 class _Planner:
@@ -107,7 +108,7 @@ class _Planner:
         self.traits = traits
         self.allocate = allocate
         self.most_operations = most_operations
-        self.groups: list[Group] = []
+        self.groups: list[Group | Copies] = []
         self.uses: dict[Value, dict[Use, None]] = defaultdict(dict)
         self.addressed: set[Value] = set()
 
@@ -176,23 +177,34 @@ class _Planner:
         value.storage = self.allocate(value)
         if not value.size:
             return
-        whole = contiguous(value.shape)
         if type(value.op) is Concatenate:
-            offset = 0
-            for piece in value.value_operands:
-                self._copy(piece, value.storage, Layout(piece.shape, whole.strides, offset))
-                offset += piece.shape[value.op.axis] * whole.strides[value.op.axis]
+            self._concatenate(value, value.storage)
             return
-        group, place = self._new_group(value, value.storage, whole)
+        group, place = self._new_group(value, value.storage, contiguous(value.shape))
         recipe = self._recipe(value, group, place, is_root=True)
         assert recipe is not None
         self._join(value, group, place, recipe)
 
+    def _concatenate(self, value: Value, storage: Storage) -> None:
+        axis, strides = value.op.axis, contiguous(value.shape).strides
+        rows = prod(value.shape[:axis])
+        copies = Copies(storage, value.size // rows, [])
+        offset = 0
+        for piece in value.value_operands:
+            holder, layout = piece.locate()
+            is_small_input = holder.op is None and 0 < piece.size <= LARGEST_PIECE
+            if is_small_input and (flat := layout.reshape((rows, piece.size // rows))):
+                assert holder.storage is not None
+                copies.pieces.append(Piece(holder.storage, flat, offset))
+            else:
+                self._copy(piece, storage, Layout(piece.shape, strides, offset))
+            offset += piece.shape[axis] * strides[axis]
+        if copies.pieces:
+            self.groups.append(copies)
+
     def _write(self, write: Value) -> None:
         target, source = write.value_operands
-        holder, layout = target, contiguous(target.shape)
-        if target.op is not None:
-            holder, layout = target.value_operands[0], target.op
+        holder, layout = target.locate()
         assert holder.storage is not None
         self._copy(source, holder.storage, layout)
 
@@ -234,7 +246,9 @@ class _Planner:
         loop_axis = None
         if value.is_expanded and not is_root and prod(reduced_shape) <= _LONGEST_LOOP:
             loop_axis = work.add_axis(prod(reduced_shape))
-        elif (len(self.uses[value]) > 1 and not is_root) or not self._reduce_over(group, place, value, reduced_shape):
+        elif (len(self.uses[value]) > 1 and not is_root) or not self._reduce_over(
+            group, place, value, reduced_shape
+        ):
             return None
         axes = work.reduced if loop_axis is None else [loop_axis]
         views = _broadcast(operands, value.shape + reduced_shape)
@@ -314,7 +328,7 @@ def _is_plain_conversion(value: Value) -> bool:
     if type(value.op) is not Signature or value.op.is_costly or len(value.operands) != 1:
         return False
     (source,) = value.value_operands
-    return (source.value_operands[0] if source.is_view else source).op is None
+    return source.locate()[0].op is None
 
 
 def _finish(group: Group) -> Work:

@@ -47,6 +47,10 @@ class Draft:
         """The index by which a launch's field gets `value`."""
         return self.constants.setdefault(value, self._number_count + len(self.constants))
 
+    def start(self, storage: Storage) -> int:
+        """The index by which a launch's field gets the offset of `storage`'s element zero."""
+        return self.constant(0) if storage.start is None else storage.start
+
     def fits_device(self) -> bool:
         sizes = (8 * len(launch.slots) + launch.structure.size for launch in self.launches)
         return max(sizes, default=0) <= self.traits.max_argument_bytes

@@ -1,5 +1,6 @@
 """Turns a sketch into a launch plan, within the budget for compilations."""
 
+from cltensor._compiler.copies import Copies, lower_copies
 from cltensor._compiler.elementwise import lower_elementwise
 from cltensor._compiler.fusion import fuse
 from cltensor._compiler.graph import Matmul
@@ -56,7 +57,10 @@ def _draft(key: PlanKey, most_operations: int, spare_tiny: bool = False) -> tupl
     return graph, draft
 
 
-def _lower(draft: Draft, work: Work) -> None:
+def _lower(draft: Draft, work: Work | Copies) -> None:
+    if isinstance(work, Copies):
+        lower_copies(draft, work)
+        return
     product = next((term for term in work.terms() if isinstance(term, Product)), None)
     if product is not None:
         lower_matmul(draft, work, product)

@@ -3,29 +3,28 @@
 from dataclasses import dataclass, replace
 
 from cltensor._compiler.elementwise import GPU_GROUP, NARROW_ON_CPU, gpu_lanes
+from cltensor._compiler.passes import Pass, find_passes, hold_between_passes, is_per_row, write_pass
 from cltensor._compiler.plan import Draft
-from cltensor._compiler.source import Lanes, Writer, declare_state, merge
+from cltensor._compiler.source import Lanes, Writer
 from cltensor._compiler.terms import (
     Access,
-    Fold,
     Run,
     Store,
-    Term,
     Work,
     dense_strides,
     in_memory_order,
     run_size,
 )
-from cltensor._core.dtypes import C_TYPES
 from cltensor._core.shapes import ceil_divide, power_of_two_above, round_up
 from cltensor._runtime.device import Traits
-from cltensor._runtime.programs import fill_source
 
 #: Up to this size the order of a sum depends on the shape alone, so fusing cannot change it.
 TINY = 512
 #: No work-item merges more states than this in a row, which keeps sums as accurate as pairwise.
 _LONGEST_CHAIN = 1024
 _SHORT_ON_CPU = 64
+#: How many elements of a row one work-item may keep in registers.
+_MOST_HELD = 32
 
 
 @dataclass
@@ -62,7 +61,7 @@ class _Grid:
 
 
 def lower_reduction(draft: Draft, work: Work) -> None:
-    passes = _passes(work)
+    passes = find_passes(work)
     grid = _choose_grid(draft.traits, work)
     if len(passes) == 2 and not passes[1].stores:
         outer = _outer_reduced_axes(draft.traits, work, grid)
@@ -71,35 +70,6 @@ def lower_reduction(draft: Draft, work: Work) -> None:
             lower_reduction(draft, _reduce_partly(draft, work, passes[0], outer, splits))
             return
     _launch(draft, work, grid, passes, 1, None)
-
-
-@dataclass
-class _Pass:
-    """One walk over the reduced axes, which may use the results of earlier ones."""
-
-    folds: list[Fold]
-    stores: list[Store]
-
-
-def _passes(work: Work) -> list[_Pass]:
-    """The passes in order. The last has no folds, and is skipped if it has no stores either."""
-    level: dict[Term, int] = {}
-    passes = [_Pass([], [])]
-    for term in work.terms():
-        level[term] = max((level[operand] for operand in term.operands), default=0)
-        if isinstance(term, Fold) and term.loop_axis is None:
-            passes[level[term]].folds.append(term)
-            level[term] += 1
-            if level[term] == len(passes):
-                passes.append(_Pass([], []))
-    for store in work.stores:
-        if not _is_per_row(work, store):
-            passes[level[store.term]].stores.append(store)
-    return passes
-
-
-def _is_per_row(work: Work, store: Store) -> bool:
-    return store.target.strides.keys().isdisjoint(work.reduced)
 
 
 def _choose_grid(traits: Traits, work: Work) -> _Grid:
@@ -160,7 +130,7 @@ def _choose_splits(traits: Traits, grid: _Grid) -> int:
     return max(fill, ceil_divide(turns, _LONGEST_CHAIN))
 
 
-def _reduce_partly(draft: Draft, work: Work, first: _Pass, outer: list[int], splits: int) -> Work:
+def _reduce_partly(draft: Draft, work: Work, first: Pass, outer: list[int], splits: int) -> Work:
     """Launch `first` over pieces of each row. Returns the work that merges the pieces."""
     split_axis = work.add_axis(splits)
     inner = [axis for axis in work.reduced if axis not in outer]
@@ -183,24 +153,34 @@ def _reduce_partly(draft: Draft, work: Work, first: _Pass, outer: list[int], spl
     _launch(draft, part, grid, [first], splits, split_axis)
     for fold, targets in partials.items():
         fold.operands = targets
-    remaining = [store for store in work.stores if _is_per_row(work, store)]
+    remaining = [store for store in work.stores if is_per_row(work, store)]
     return Work(work.lengths, work.kept, [split_axis, *outer], remaining)
 
 
 def _launch(
-    draft: Draft, work: Work, grid: _Grid, passes: list[_Pass], splits: int, split_axis: int | None
+    draft: Draft, work: Work, grid: _Grid, passes: list[Pass], splits: int, split_axis: int | None
 ) -> None:
     indices = grid.indices() | {"split": [] if split_axis is None else [Run(splits, (split_axis,))]}
     writer = Writer(draft, work, indices, grid.lanes)
-    walks = [_write_pass(writer, grid, each) for each in passes if each.folds or each.stores]
+    turns = power_of_two_above(ceil_divide(run_size(grid.reduced), grid.stride))
+    on_gpu = draft.traits.kind == "gpu"
+    passes = [each for each in passes if each.folds or each.stores]
+    held_turns = (
+        turns if on_gpu and len(passes) > 1 and turns * grid.lanes.width <= _MOST_HELD else 0
+    )
+    if held_turns:
+        passes = hold_between_passes(work, passes)
+    walks = [write_pass(writer, each, grid.is_along) for each in passes]
     finish = writer.body(
-        ["split", "row", "column"], [s for s in work.stores if _is_per_row(work, s)]
+        ["split", "row", "column"], [s for s in work.stores if is_per_row(work, s)]
     )
     steps = round_up(ceil_divide(run_size(grid.reduced), splits), grid.stride)
     writer.arguments.launch(
         "reduce",
         grid.items(splits),
         (*grid.group, 1),
+        on_gpu=int(on_gpu),
+        held_turns=held_turns,
         along=int(grid.is_along),
         in_teams=int(grid.is_along or grid.team > 1),
         lanes=grid.lanes.width,
@@ -213,56 +193,3 @@ def _launch(
         passes="\n".join(walks),
         finish=finish,
     )
-
-
-def _write_pass(writer: Writer, grid: _Grid, each: _Pass) -> str:
-    width = grid.lanes.width
-    slots: dict[str, list[str]] = {}
-    blocks = {}
-    results: dict[Term, str] = {}
-    for fold in each.folds:
-        reducer = fold.reducer
-        total, block, shared = (
-            [writer.variable(stem) for _ in reducer.dtypes] for stem in ("total", "block", "shared")
-        )
-        mine, first, blocks[fold] = _at(total, "lane"), _at(total, "0"), _at(block, "lane")
-        types = [C_TYPES[dtype] for dtype in reducer.dtypes]
-        statements = {
-            "declare_totals": declare_state(reducer, total, width),
-            "declare_shared": " ".join(
-                f"local {t} {s}[MAX_GROUP];" for t, s in zip(types, shared, strict=True)
-            ),
-            "declare_blocks": declare_state(reducer, block, width),
-            "merge_block": merge(reducer, mine, blocks[fold]),
-            "merge_lanes": merge(reducer, first, mine),
-            "share": _assign(_at(shared, "seat"), mine),
-            "merge_shared": merge(reducer, _at(shared, "seat"), _at(shared, "partner")),
-            "collect": _assign(mine, _at(shared, "leader_seat")),
-        }
-        for slot, statement in statements.items():
-            slots.setdefault(slot, []).append(statement)
-        for term in writer.work.terms():  # A split stores each field through a copy of the fold.
-            if isinstance(term, Fold) and term.operands is fold.operands:
-                results[term] = (first if grid.is_along else mine)[term.field]
-    absorb = writer.body(["row", "column", "step"], each.stores, blocks)
-    writer.given |= results
-    names = (
-        "declare_totals",
-        "declare_shared",
-        "declare_blocks",
-        "merge_block",
-        "merge_lanes",
-        "share",
-        "merge_shared",
-        "collect",
-    )
-    filled = {name: " ".join(slots.get(name, [])) for name in names}
-    return fill_source("reduce_pass.cl", absorb=absorb, folds=len(each.folds), **filled)
-
-
-def _at(arrays: list[str], index: str) -> list[str]:
-    return [f"{array}[{index}]" for array in arrays]
-
-
-def _assign(targets: list[str], values: list[str]) -> str:
-    return " ".join(f"{target} = {value};" for target, value in zip(targets, values, strict=True))

@@ -60,13 +60,12 @@ def evaluate(nodes: Iterable[Node]) -> None:
                 roots.append(node)
         while roots:
             device = roots[0].device
-            sketch = Sketch(
-                [node for node in roots if node.device is device] if roots[1:] else roots
-            )
+            elsewhere = [node for node in roots if node.device is not device] if roots[1:] else []
+            sketch = Sketch([n for n in roots if n.device is device] if elsewhere else roots)
             run(sketch, sketch.reference_counts())
-            del sketch
-            roots = [node for node in roots if node.op is not None]
+            del sketch  # It keeps the inputs alive.
             release_memory(device)
+            roots = elsewhere and [node for node in elsewhere if node.op is not None]
 
 
 def release_memory(device: Device) -> None:

@@ -37,7 +37,7 @@ _VECTOR_TYPES = {2: "ushort", 4: "uint", 8: "uint2", 16: "uint4", 32: "uint8", 6
 
 
 class Lanes(NamedTuple):
-    index: str
+    along: str
     width: int
     is_packed: bool
 
@@ -128,11 +128,13 @@ class Writer:
         indices: Sequence[str],
         stores: Sequence[Store],
         folds: Mapping[Fold, Sequence[str]] | None = None,
+        saves: Mapping[Term, str] | None = None,
     ) -> str:
-        """Statements that, in every lane, do `stores` and fold each term into its variables."""
-        folds = folds or {}
-        lanes = self.lanes if self.lanes.index in indices else Lanes("", 1, False)
+        """Statements that, in every lane, do `stores`, and fold or save terms into variables."""
+        folds, saves = folds or {}, saves or {}
+        lanes = self.lanes if self.lanes.along in indices else Lanes("", 1, False)
         roots = [store.term for store in stores] + [t for fold in folds for t in fold.operands]
+        roots += saves
         loads = [
             term
             for term in walk(roots, self.given)
@@ -141,7 +143,7 @@ class Writer:
         scope = _Scope(self, indices, lanes, dict(self.given))
 
         # All loads come first: a compiler will not move one above a branch or a store.
-        before = [self.coordinates(i) for i in indices if i != lanes.index or lanes.is_packed]
+        before = [self.coordinates(i) for i in indices if i != lanes.along or lanes.is_packed]
         fetch = []
         for load in loads:
             name = self.variable("in")
@@ -164,6 +166,8 @@ class Writer:
                 scope.lines.append(f"{scope.element(target, is_target=True)} = {value};")
         for fold, state in folds.items():
             scope.fold(fold, state)
+        for term, variable in saves.items():
+            scope.lines.append(f"{variable} = {scope.value(term)};")
         loops = [self._each_lane(lines, lanes) for lines in (fetch, scope.lines) if lines]
         return "\n".join(["{", *before, *loops, *after, "}"])
 
@@ -181,14 +185,14 @@ class Writer:
 
     def _each_lane(self, lines: list[str], lanes: Lanes) -> str:
         opening = f"UNROLL for (int lane = 0; lane < {lanes.width}; lane++) {{"
-        if lanes.index and not lanes.is_packed:
-            at = f"{lanes.index} + lane * lane_step"
-            opening += f" if (lane == 0 || {at} < {lanes.index}_end) {{ "
-            return "\n".join([opening + self.coordinates(lanes.index, at), *lines, "} }"])
+        if lanes.along and not lanes.is_packed:
+            at = f"{lanes.along} + lane * lane_step"
+            opening += f" if (lane == 0 || {at} < {lanes.along}_end) {{ "
+            return "\n".join([opening + self.coordinates(lanes.along, at), *lines, "} }"])
         return "\n".join([opening, *lines, "}"])
 
     def _is_vector(self, access: Access, lanes: Lanes) -> bool:
-        return lanes.is_packed and _moves_vectors(access, self.indices[lanes.index][-1].axis)
+        return lanes.is_packed and _moves_vectors(access, self.indices[lanes.along][-1].axis)
 
     def _declare_lanes(self, name: str, access: Access, lanes: Lanes) -> str:
         array = f"{C_STORAGE_TYPES[access.dtype]} lane[{lanes.width}];"
@@ -233,7 +237,7 @@ class _Scope:
         address = writer.address(access, self.indices, is_target)
         steps = dict(self.loop_counters)
         if self.lanes.is_packed:
-            steps[writer.indices[self.lanes.index][-1].axis] = "lane"
+            steps[writer.indices[self.lanes.along][-1].axis] = "lane"
         for axis, counter in steps.items():
             address += f" + {counter} * {writer.stride(access, axis)}"
         if access.storage is None:

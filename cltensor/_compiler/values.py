@@ -10,7 +10,7 @@ from cltensor._compiler.primitive import Signature
 from cltensor._compiler.sketch import LIST_REFERENCES, MAX_ALIGNMENT, NUMBER, Entry
 from cltensor._compiler.terms import Storage
 from cltensor._core.dtypes import DType
-from cltensor._core.layout import Layout
+from cltensor._core.layout import Layout, contiguous
 from cltensor._core.shapes import Shape
 
 #: Below this many elements, storing a value is never a problem.
@@ -53,6 +53,10 @@ class Value:
     @property
     def value_operands(self) -> "list[Value]":
         return [operand for operand in self.operands if isinstance(operand, Value)]
+
+    def locate(self) -> "tuple[Value, Layout]":
+        """The value that holds this one's elements, and where they are in it."""
+        return (self.value_operands[0], self.op) if self.is_view else (self, contiguous(self.shape))
 
     @property
     def is_view(self) -> bool:

@@ -99,6 +99,8 @@ def exact_range(dtype: DType) -> tuple[float, float]:
 
 def convert_scalar(value: Scalar, dtype: DType) -> Scalar:
     """`value` as `dtype` holds it: floats overflow to infinity, and integers raise."""
+    if type(value) is float and dtype.kind == "f" and -65504 <= value <= 65504:
+        return value  # It is rounded when it is packed as an argument.
     with np.errstate(over="ignore"):
         converted: Scalar = np.array(value, dtype).item()
     return converted

@@ -1,11 +1,11 @@
 """Strided layouts: how the elements of a view map onto a flat array."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from functools import lru_cache
 from math import prod
 from typing import NamedTuple
 
-from cltensor._core.shapes import Shape, check_axes, check_shape
+from cltensor._core.shapes import Shape, as_integers, check_axes, check_shape
 
 
 class Layout(NamedTuple):
@@ -29,19 +29,10 @@ class Layout(NamedTuple):
     @property
     def is_contiguous(self) -> bool:
         """Whether the elements follow one another in C order."""
-        dense = contiguous(self.shape).strides
-        return 0 in self.shape or all(
-            n == 1 or a == b for n, a, b in zip(self.shape, self.strides, dense, strict=True)
-        )
+        return _is_contiguous(self.shape, self.strides)
 
-    def permute(self, axes: Sequence[int]) -> "Layout":
-        order = check_axes(axes, len(self.shape))
-        if len(order) != len(self.shape):
-            raise ValueError(f"axes {axes} must name every axis of a tensor of shape {self.shape}")
-        shape, strides = self.shape, self.strides
-        return Layout(
-            tuple([shape[a] for a in order]), tuple([strides[a] for a in order]), self.offset
-        )
+    def permute(self, axes: Iterable[int]) -> "Layout":
+        return Layout(*_permuted(self.shape, self.strides, as_integers(axes)), self.offset)
 
     def broadcast(self, shape: Shape) -> "Layout":
         added = len(shape) - len(self.shape)
@@ -94,6 +85,20 @@ def compose(inner: Layout, outer: Layout) -> Layout | None:
         return None
     offset = inner.offset + sum(digit * run[1] for digit, run in zip(start, runs, strict=True))
     return Layout(outer.shape, tuple(strides), offset)
+
+
+@lru_cache(4096)
+def _is_contiguous(shape: Shape, strides: tuple[int, ...]) -> bool:
+    steps = zip(shape, strides, contiguous(shape).strides, strict=True)
+    return 0 in shape or all(length == 1 or stride == dense for length, stride, dense in steps)
+
+
+@lru_cache(4096)
+def _permuted(shape: Shape, strides: tuple[int, ...], axes: tuple[int, ...]) -> tuple[Shape, Shape]:
+    order = check_axes(axes, len(shape))
+    if len(order) != len(shape):
+        raise ValueError(f"axes {axes} must name every axis of a tensor of shape {shape}")
+    return tuple(shape[axis] for axis in order), tuple(strides[axis] for axis in order)
 
 
 def _runs(layout: Layout) -> list[tuple[int, int]]:

@@ -31,7 +31,11 @@ def power_of_two_above(value: int) -> int:
 
 def as_integers(values: SupportsIndex | Iterable[SupportsIndex]) -> tuple[int, ...]:
     """One integer or several, as a tuple."""
-    if isinstance(values, Iterable) and getattr(values, "ndim", 1):
+    if type(values) is int:
+        return (values,)
+    if type(values) is tuple or (
+        isinstance(values, Iterable) and getattr(values, "ndim", None) != 0
+    ):
         return tuple(map(operator.index, values))
     return (operator.index(values),)  # type: ignore[arg-type]
 

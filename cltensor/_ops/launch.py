@@ -47,4 +47,4 @@ def launch(kernel: Kernel, items: Sequence[int], group: Sequence[int], *argument
     if all(items):
         passed = [x.buffer if type(x) is Node else x for x in arguments]
         with lock:
-            kernel.launch(tuple(map(round_up, items, group)), group, *passed)
+            kernel.launch(tuple(map(round_up, items, group)), tuple(group), *passed)

@@ -35,7 +35,10 @@ def matmul(a: Node, b: Node, bias: Node | None = None, activation: Activation = 
     dtype = a.dtype
     if b.dtype != dtype or b.device is not a.device:
         dtype = promote((dtype, b.dtype), default_real(device_of(a, b)))
-    result = reshape(_multiply(reshape(a, a_shape), reshape(b, b_shape), dtype), shape)
+    if len(a.shape) == 1 or len(b.shape) == 1:
+        result = reshape(_multiply(reshape(a, a_shape), reshape(b, b_shape), dtype), shape)
+    else:
+        result = _multiply(a, b, dtype)
     if dtype.kind in "biu":
         result = cast(result, dtype)
     if bias is not None:

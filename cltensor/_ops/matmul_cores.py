@@ -46,13 +46,19 @@ def choose_method(
 ) -> Matmul:
     sizes = (prod(shape[:-2]), shape[-2], shape[-1], depth)
     cores = selection.cores_for(device.traits, operand)
+
+    def method_on(core: str) -> Matmul:
+        return selection.method_on(core, device, sizes, operand, dtype)
+
     if forced is not None and _check_name(forced) in cores:
         cores = cores[cores.index(forced) :]
     elif folded := selection.fold_for(sizes):
         return folded
-    elif not selection.repays_packing(sizes, operand):
-        cores = [core for core in cores if core not in _VENDOR_CORES]
-    return selection.method_on(first_working(device, cores, operand), device, sizes, operand, dtype)
+    elif device.traits.kind == "gpu":
+        cores.sort(
+            key=lambda core: selection.cycles(method_on(core), device.traits, sizes, operand)
+        )
+    return method_on(first_working(device, cores, operand))
 
 
 def first_working(device: Device, cores: list[str], operand: DType) -> str:

@@ -1,6 +1,6 @@
 """Reductions over any axes. What feeds them, and what follows, is fused into their kernel."""
 
-from functools import cache
+from functools import cache, lru_cache
 from math import prod
 
 from cltensor._compiler.graph import Node, Reduce
@@ -19,7 +19,7 @@ from cltensor._core.dtypes import (
     uint64,
 )
 from cltensor._core.layout import contiguous
-from cltensor._core.shapes import Axes, Shape, check_axes
+from cltensor._core.shapes import Axes, Shape, as_integers, check_axes
 from cltensor._ops.elementwise import apply, binary, cast, constant
 from cltensor._ops.primitives import ADD, DIVIDE, IMAG, MULTIPLY, REAL
 from cltensor._ops.views import permute, positions, reshape
@@ -30,15 +30,11 @@ class Rows:
     """A node with the axes to reduce moved last, and the shape that the result should have."""
 
     def __init__(self, x: Node, axis: Axes, keepdims: bool) -> None:
-        axes = sorted(check_axes(axis, len(x.shape)))
-        kept = [a for a in range(len(x.shape)) if a not in axes]
-        self.kept_shape = tuple([x.shape[a] for a in kept])
-        self.reduced_shape = tuple([x.shape[a] for a in axes]) or (1,)
+        axes = None if axis is None else as_integers(axis)
+        order, self.kept_shape, self.reduced_shape, kept_dims = _arrange(x.shape, axes)
         self.length = prod(self.reduced_shape)
-        self.x = reshape(permute(x, kept + axes), self.kept_shape + self.reduced_shape)
-        self.shape: Shape = self.kept_shape
-        if keepdims:
-            self.shape = tuple([1 if a in axes else n for a, n in enumerate(x.shape)])
+        self.x = reshape(permute(x, order) if order else x, self.kept_shape + self.reduced_shape)
+        self.shape = kept_dims if keepdims else self.kept_shape
 
     def fold(self, reducer: Reducer, *fields: Node, empty: float | None = None) -> Node:
         """Reduce states made of `fields`, the first of the rows' shape. `empty` is for no elements."""
@@ -49,6 +45,19 @@ class Rows:
             return constant(empty, self.shape, dtype, self.x.device)
         op = Reduce(reducer, len(self.reduced_shape))
         return reshape(record_nodes(op, fields, self.kept_shape, dtype), self.shape)
+
+
+@lru_cache(1024)
+def _arrange(shape: Shape, axis: tuple[int, ...] | None) -> tuple[Shape, Shape, Shape, Shape]:
+    """The permutation, if one is needed; the kept and reduced lengths; the `keepdims` shape."""
+    axes = sorted(check_axes(axis, len(shape)))
+    kept = [a for a in range(len(shape)) if a not in axes]
+    return (
+        () if kept + axes == sorted(kept + axes) else (*kept, *axes),
+        tuple(shape[a] for a in kept),
+        tuple(shape[a] for a in axes) or (1,),
+        tuple(1 if a in axes else length for a, length in enumerate(shape)),
+    )
 
 
 def total(

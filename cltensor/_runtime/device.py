@@ -4,14 +4,17 @@ import os
 import threading
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import pyopencl as cl
 import pyopencl.tools
 
 from cltensor._runtime.errors import DeviceError
 
-Buffer: TypeAlias = cl.tools.PooledBuffer
+if TYPE_CHECKING:  # pyopencl's annotations omit that a pooled buffer goes wherever a buffer does.
+    Buffer: TypeAlias = cl.Buffer
+else:
+    Buffer = cl.tools.PooledBuffer
 
 #: Held while anything is launched or transferred. Kernel objects are not thread-safe, and a
 #: pooled buffer may be reused as soon as its last reader is in the queue.
@@ -84,7 +87,7 @@ class Device:
         pool = self.pool
         try:
             # The pool frees what it holds and tries again before it gives up.
-            buffer = pool.allocate(size if size > _SMALLEST_BUFFER else _SMALLEST_BUFFER)
+            buffer: Any = pool.allocate(size if size > _SMALLEST_BUFFER else _SMALLEST_BUFFER)
         except cl.Error as error:
             raise MemoryError(
                 f"cannot allocate {size:,} bytes on {self}: {pool.active_bytes:,} of its "
@@ -93,7 +96,7 @@ class Device:
             ) from error
         if pool.active_bytes > self.peak_bytes:
             self.peak_bytes = pool.active_bytes
-        return buffer
+        return buffer  # type: ignore[no-any-return]
 
     def memory_has_grown(self) -> bool:
         """Whether use has risen by a set share of the device since this last said so."""

@@ -2,7 +2,6 @@
 
 import re
 import warnings
-from collections.abc import Sequence
 from functools import cache
 from importlib import resources
 from string import Template
@@ -42,7 +41,7 @@ class Kernel:
             cl.kernel_work_group_info.WORK_GROUP_SIZE, device.handle
         )
 
-    def launch(self, items: Sequence[int], group: Sequence[int], *arguments: Any) -> None:
+    def launch(self, items: tuple[int, ...], group: tuple[int, ...], *arguments: Any) -> None:
         """Queue `items` work-items in groups of `group`. The caller holds the runtime's lock."""
         device = self.device
         if not self._is_typed:  # Typed arguments are set ten times faster.
@@ -110,7 +109,7 @@ def _build(device: Device, source: str) -> cl.Program:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)  # Some drivers log every success.
-            program = cl.Program(context, prelude + source).build(options)
+            program: cl.Program = cl.Program(context, prelude + source).build(options)
             if _HOPPER_ONLY in source:
                 program = cl.Program(context, [device.handle], [_retarget(program)]).build()
     except cl.Error as error:

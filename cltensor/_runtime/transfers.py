@@ -88,7 +88,7 @@ def download(
 def clear(device: Device, buffer: Buffer, size: int) -> None:
     """Queue the zeroing of the first `size` bytes of `buffer`."""
     with lock, _driver_errors(device):
-        cl.enqueue_fill_buffer(device.queue, buffer, np.uint8(0), 0, size)
+        cl.enqueue_fill_buffer(device.queue, buffer, np.zeros(1, np.uint8), 0, size)
 
 
 @contextmanager
@@ -120,7 +120,9 @@ def _in_chunks(device: Device, size: int, move: Callable[[Bytes, int], None]) ->
 def _pinned_chunks(device: Device) -> Bytes:
     flags = cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR
     buffer = cl.Buffer(device.context, flags, _THREADS * _CHUNK_BYTES)
-    access = cl.map_flags.READ | cl.map_flags.WRITE
+    access: Any = cl.map_flags.READ | cl.map_flags.WRITE
     shape = (_THREADS, _CHUNK_BYTES)
-    chunks: Bytes = cl.enqueue_map_buffer(device.queue, buffer, access, 0, shape, np.uint8)[0]
+    chunks: Bytes = cl.enqueue_map_buffer(
+        device.queue, buffer, access, 0, shape, np.dtype(np.uint8)
+    )[0]
     return chunks

@@ -25,7 +25,7 @@ def lower_on_cpu(problem: Problem) -> None:
     writer = problem.writer()
     writer.arguments.launch(
         "matmul_cpu_pack",
-        (a.count + b.count, ceil_divide(problem.depth, _PIECE)),
+        (a.total + b.total, ceil_divide(problem.depth, _PIECE)),
         (1, 1),
         **problem.arithmetic(),
         **problem.packed_slots(writer, a, b, is_written=True),

@@ -31,7 +31,7 @@ class Packed(NamedTuple):
     storage: Storage
     #: Blocks in each matrix, and in all.
     blocks: int
-    count: int
+    total: int
 
 
 class Problem:
@@ -151,10 +151,10 @@ class Problem:
         arguments = writer.arguments
         slots = {"depth": arguments.integer(self.depth, "depth")}
         for name, packed in (("a", a), ("b", b)):
-            batch_blocks = packed.blocks if packed.count > packed.blocks else 0
+            batch_blocks = packed.blocks if packed.total > packed.blocks else 0
             slots[f"{name}_packed"] = arguments.buffer(packed.storage, is_written)
             slots[f"{name}_blocks"] = arguments.integer(packed.blocks, "blocks")
-            slots[f"{name}_count"] = arguments.integer(packed.count, "count")
+            slots[f"{name}_count"] = arguments.integer(packed.total, "count")
             slots[f"{name}_batch_blocks"] = arguments.integer(batch_blocks, "batch_blocks")
         return slots
 

@@ -1,16 +1,29 @@
 """Picks the core, tile and split for a product from its sizes."""
 
 from cltensor._compiler.graph import Matmul
+from cltensor._compiler.matmul.problem import SPLIT_GRAIN
 from cltensor._compiler.matmul.tensor_cores import BLOCK, DEPTH_TILE
-from cltensor._compiler.matmul.tiles import tile_for
+from cltensor._compiler.matmul.tiles import SHAPE_CLASSES, tile_for
 from cltensor._core.dtypes import DType, float16, float32, float64
-from cltensor._core.shapes import ceil_divide
+from cltensor._core.shapes import ceil_divide, round_up
 from cltensor._runtime.device import Device, Traits
 
 CORES = ("cpu", "portable", "mma", "hopper")
 
 #: Batches, rows, columns and depth.
 Sizes = tuple[int, int, int, int]
+
+_SPLITS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256, 512, 1024)
+_LAUNCH_CYCLES = 8000
+# For one compute unit:
+_BYTES_PER_CYCLE = 12
+_SUMS_IN_FLIGHT = 32768
+_TENSOR_RATES = {  # Multiply-adds a cycle.
+    ("hopper", float32): 315,
+    ("hopper", float16): 1500,
+    ("mma", float16): 600,
+    ("mma", float64): 95,
+}
 
 
 def cores_for(traits: Traits, dtype: DType) -> list[str]:
@@ -35,50 +48,49 @@ def fold_for(sizes: Sizes) -> Matmul | None:
     return Matmul("reduce") if is_thin else None
 
 
-def repays_packing(sizes: Sizes, dtype: DType) -> bool:
-    """Whether the tensor cores win, although they cost an extra launch and pass over the operands."""
-    batches, rows, columns, depth = sizes
-    padded = ceil_divide(rows, BLOCK) * ceil_divide(columns, BLOCK) * BLOCK**2
-    reuse = rows * columns / (rows + columns)
-    work = batches * rows * columns * depth
-    if dtype == float16:
-        return work >= 1 << 26 and reuse >= 16
-    return work >= 1 << 28 and depth >= 32 and reuse >= 60 and 2 * rows * columns >= padded
-
-
 def method_on(core: str, device: Device, sizes: Sizes, operand: DType, dtype: DType) -> Matmul:
-    """How `core` is to multiply matrices of `operand`, summing in `dtype`."""
+    """The fastest way for `core` to multiply matrices of `operand`, summing in `dtype`."""
     batches, rows, columns, depth = sizes
-    units = device.traits.compute_units
-
-    def tiles(tile_rows: int, tile_columns: int) -> int:
-        return batches * ceil_divide(rows, tile_rows) * ceil_divide(columns, tile_columns)
-
     if core == "cpu":
-        return Matmul(core, splits=max(min(4 * units // tiles(48, 16), depth // 4096), 1))
+        tasks = batches * ceil_divide(rows, 48) * ceil_divide(columns, 16)
+        return Matmul(
+            core, splits=max(min(4 * device.traits.compute_units // tasks, depth // 4096), 1)
+        )
     if core == "portable":
-        tile = tile_for(device, _shape_class(device, sizes, dtype), dtype)
-        room = units * max(1024 // tile.items, 2) // 2 // tiles(tile.rows, tile.columns)
-        return Matmul(core, tile, max(min(room, depth // 128), 1) if depth >= 512 else 1)
-    is_wide = (
-        core == "hopper"
-        and operand == float16
-        and columns > BLOCK
-        and tiles(BLOCK, 256) >= units // 2
-    )
-    width = 256 if is_wide else BLOCK
-    splits = min(units // tiles(BLOCK, width), depth // (4 * DEPTH_TILE))
-    return Matmul(core, splits=max(splits, 1), width=width)
+        methods = [Matmul(core, tile_for(device, name, dtype)) for name in SHAPE_CLASSES]
+    else:
+        widths = (256, BLOCK) if core == "hopper" and operand == float16 else (BLOCK,)
+        methods = [Matmul(core, width=width) for width in widths]
+    splits = [n for n in _SPLITS if n == 1 or n * SPLIT_GRAIN <= depth]
+    candidates = (method._replace(splits=n) for method in methods for n in splits)
+    return min(candidates, key=lambda method: cycles(method, device.traits, sizes, operand))
 
 
-def _shape_class(device: Device, sizes: Sizes, dtype: DType) -> str:
+def cycles(method: Matmul, traits: Traits, sizes: Sizes, operand: DType) -> float:
+    """A rough time for `method` on a GPU, good enough to rank methods. Fitted on an H100."""
     batches, rows, columns, depth = sizes
-    if min(rows, columns) <= 16 and max(rows, columns) > 32:
-        return "few_rows" if rows < columns else "few_columns"
-    for name in ("large", "medium"):
-        tile = tile_for(device, name, dtype)
-        count = ceil_divide(rows, tile.rows) * ceil_divide(columns, tile.columns)
-        is_mostly_used = 3 * rows * columns >= 2 * count * tile.rows * tile.columns
-        if is_mostly_used and batches * count * max(depth // 512, 1) >= device.traits.compute_units:
-            return name
-    return "small"
+    tile, units, splits = method.tile, traits.compute_units, method.splits
+    height, width = (tile.rows, tile.columns) if tile else (BLOCK, method.width)
+    down, across = ceil_divide(rows, height), ceil_divide(columns, width)
+    tiles_per_unit = ceil_divide(batches * down * across * splits, units)
+    tile_depth = round_up(ceil_divide(depth, splits), SPLIT_GRAIN)
+    moved = batches * rows * columns * max(operand.itemsize, 4) * 2 * (splits > 1)
+    launches = 1 + (splits > 1)
+    if tile:
+        # Besides its multiply-adds, a work-item reads its operands, and helps to stage them.
+        reading = 1.5 / tile.item_rows + 1.5 / tile.item_columns + 10 / height + 10 / width
+        in_flight = min(tiles_per_unit * height * width, _SUMS_IN_FLIGHT)
+        rate = 128 * min(4 / operand.itemsize, 1) / (1 + reading) * in_flight / (in_flight + 3000)
+        tile_cycles = height * width * (min(tile_depth, depth) + 32) / rate
+    else:
+        rate = _TENSOR_RATES[method.core, operand] * (1.15 if width > BLOCK else 1)
+        tile_cycles = height * width * (tile_depth / rate + 0.2)
+        packed = batches * (down * height + across * width) * round_up(depth, DEPTH_TILE)
+        moved += batches * (rows + columns) * depth * operand.itemsize
+        moved += packed * (6 if operand == float32 else operand.itemsize)
+        launches += 1
+    return (
+        tiles_per_unit * tile_cycles
+        + moved / (_BYTES_PER_CYCLE * units)
+        + launches * _LAUNCH_CYCLES
+    )

@@ -24,7 +24,7 @@ def lower_on_tensor_cores(problem: Problem) -> None:
         problem.allocate_packed(name, ceil_divide(outer, BLOCK), depth_tiles * tile_bytes, uint8)
         for name, outer in (("a", problem.rows), ("b", round_up(problem.columns, width)))
     )
-    packed_tiles = (a.count + b.count) * depth_tiles
+    packed_tiles = (a.total + b.total) * depth_tiles
     tiny_flags = problem.draft.allocate(packed_tiles, uint8) if parts == 3 else None
 
     def shared_slots(writer: Writer, is_written: bool) -> dict[str, object]:
