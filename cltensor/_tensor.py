@@ -9,22 +9,25 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from cltensor import _dlpack
 from cltensor._compiler.graph import Node, Operand
 from cltensor._compiler.primitive import Primitive
-from cltensor._core.dtypes import SCALAR_TYPES, DType, Scalar, promote
+from cltensor._conversion import check_keeps_imaginary, from_data
+from cltensor._core.dtypes import SCALAR_TYPES, DType, Scalar, bool_
 from cltensor._core.shapes import Shape
 from cltensor._handle import Handle
 from cltensor._indexing import get_item, set_item
 from cltensor._ops import primitives
 from cltensor._ops.activations import Activation, activate
+from cltensor._ops.arithmetic import compare, power
 from cltensor._ops.batchnorm import batchnorm_fuse
 from cltensor._ops.concatenate import concatenate
 from cltensor._ops.elementwise import apply, binary, constant, copy
-from cltensor._ops.host import from_host, from_object, to_host
+from cltensor._ops.host import from_host, to_host
 from cltensor._ops.matmul import matmul
 from cltensor._ops.printing import format_values
 from cltensor._runtime.device import Device
-from cltensor._runtime.selection import DeviceLike, check_dtype, default_real, resolve_device
+from cltensor._runtime.selection import DeviceLike, check_dtype, resolve_device
 from cltensor._runtime.transfers import check_download_allowed
 
 #: What an operator or method takes where it takes a tensor.
@@ -32,49 +35,70 @@ TensorLike: TypeAlias = "Tensor | Scalar | np.generic | NDArray[Any] | list[Any]
 
 _HOST_TYPES = (np.ndarray, np.generic, list, tuple, int, float, complex)
 
+#: `binary`, or one of its stand-ins from `arithmetic`.
+Recorder: TypeAlias = Callable[[Primitive, Any, Any], Node]
+_Operator: TypeAlias = Callable[["Tensor", TensorLike], "Tensor"]
 
-def _operators(primitive: Primitive) -> tuple[Callable[["Tensor", TensorLike], "Tensor"], ...]:
-    """The plain, reflected and in-place operators for `primitive`."""
 
-    def plain(self: "Tensor", other: Any) -> Any:
+def _operators(
+    name: str, primitive: Primitive, record: Recorder = binary
+) -> tuple[_Operator, _Operator, _Operator]:
+    """The methods `__name__`, `__rname__` and `__iname__`."""
+
+    def plain(self: "Tensor", other: Any, /) -> Any:
         node = self._node or self._read()
         if type(other) is Tensor:
             other = other._node or other._read()
         elif type(other) not in SCALAR_TYPES:
             if not isinstance(other, _HOST_TYPES):
                 return NotImplemented
-            other = from_object(other, None, node.device)
+            other = from_data(other, None, node.device)
         result = object.__new__(Tensor)
-        result._node = binary(primitive, node, other)
+        result._node = record(primitive, node, other)
         result._view = None
         return result
 
-    def reflected(self: "Tensor", other: Any) -> Any:
-        if not isinstance(other, _HOST_TYPES):
-            return NotImplemented
-        node = self._node or self._read()
-        return wrap(binary(primitive, as_operand(other, node.device), node))
-
-    def in_place(self: "Tensor", other: Any) -> Any:
+    def reflected(self: "Tensor", other: Any, /) -> Any:
         if not isinstance(other, (Tensor, *_HOST_TYPES)):
             return NotImplemented
+        node = self._node or self._read()
+        return wrap(record(primitive, as_operand(other, node.device), node))
+
+    def in_place(self: "Tensor", other: Any, /) -> Any:
         if type(other) in SCALAR_TYPES:
-            dtype = promote((self.dtype, type(other)), default_real(self.device))
-            other = wrap(constant(other, (), dtype, self.device))
-        self._assign(as_tensor(other, self.device), combine)
+            # `record` must see the scalar itself, so the tensor to combine with is a placeholder.
+            unused = wrap(constant(False, (), bool_, self.device))
+            self._assign(unused, lambda target, _: combine(target, other))
+        elif isinstance(other, (Tensor, *_HOST_TYPES)):
+            self._assign(as_tensor(other, self.device), combine)
+        else:
+            return NotImplemented
         return self
 
-    def combine(target: Node, operand: Node) -> Node:
-        result = binary(primitive, target, operand)
+    def combine(target: Node, operand: Operand) -> Node:
+        result = record(primitive, target, operand)
         _check_cast(result.dtype, target.dtype)
         return result
 
+    for method, prefix, summary in (
+        (plain, "", "`cltensor.{}(self, other)`."),
+        (reflected, "r", "`cltensor.{}(other, self)`."),
+        (in_place, "i", "Overwrite this tensor with `cltensor.{}(self, other)`."),
+    ):
+        method.__name__ = f"__{prefix}{name}__"
+        method.__qualname__ = f"Tensor.{method.__name__}"
+        method.__doc__ = summary.format(primitive.name)
     return plain, reflected, in_place
 
 
 def _check_cast(result: DType, target: DType) -> None:
     if result != target and not np.can_cast(result, target, "same_kind"):
         raise TypeError(f"an in-place result of dtype {result} cannot be stored as {target}")
+
+
+def _check_no_stream(stream: Any) -> None:
+    if stream is not None:
+        raise ValueError("cltensor has one queue for each device, and takes no stream")
 
 
 class Tensor(Handle):
@@ -221,8 +245,7 @@ class Tensor(Handle):
 
     def to_device(self, device: DeviceLike, /, *, stream: Any = None) -> "Tensor":
         """A copy on `device`, or this tensor if it is there already."""
-        if stream is not None:
-            raise ValueError("cltensor has one queue for each device, and takes no stream")
+        _check_no_stream(stream)
         target = resolve_device(device)
         if target is self.device:
             return self
@@ -237,6 +260,27 @@ class Tensor(Handle):
                 f"api_version must be from '2021.12' to '2025.12', not {api_version!r}"
             )
         return cltensor
+
+    def __dlpack__(
+        self,
+        /,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[Any, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """A DLPack capsule of the present values; later writes to this tensor do not show in it.
+
+        It holds the OpenCL buffer, which the consumer must only read unless `copy` is true. With
+        `dl_device=(1, 0)`, as from `numpy.from_dlpack(x, device="cpu")`, it holds a host copy.
+        """
+        _check_no_stream(stream)
+        return _dlpack.export(self._read(), max_version, dl_device, copy)
+
+    def __dlpack_device__(self, /) -> tuple[int, int]:
+        """DLPack's code for OpenCL, and the device's index in `cltensor.devices()`."""
+        return _dlpack.OPENCL, self.device.index
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
@@ -267,19 +311,24 @@ class Tensor(Handle):
     def __format__(self, spec: str) -> str:
         return format(self.item(), spec) if spec and not self.ndim else format(str(self), spec)
 
-    def __bool__(self) -> bool:
+    def __bool__(self, /) -> bool:
+        """Whether the only element is nonzero."""
         return bool(self.item())
 
-    def __int__(self) -> int:
+    def __int__(self, /) -> int:
+        """The value of a real 0-d tensor, rounded toward zero."""
         return int(self._scalar())
 
-    def __float__(self) -> float:
+    def __float__(self, /) -> float:
+        """The value of a real 0-d tensor."""
         return float(self._scalar())
 
-    def __complex__(self) -> complex:
+    def __complex__(self, /) -> complex:
+        """The value of a 0-d tensor."""
         return complex(self._scalar())
 
-    def __index__(self) -> int:
+    def __index__(self, /) -> int:
+        """The value of a 0-d integer tensor."""
         if self.dtype.kind not in "iu":
             raise TypeError(f"only an integer tensor is an index, not one of dtype {self.dtype}")
         return operator.index(self._scalar())
@@ -293,29 +342,62 @@ class Tensor(Handle):
         return map(self.__getitem__, range(len(self)))
 
     def __getitem__(self, key: Any, /) -> "Tensor":
+        """The elements that `key` selects, by NumPy's rules; a view if it holds no arrays."""
         return get_item(self, key)
 
     def __setitem__(self, key: Any, value: TensorLike, /) -> None:
+        """Overwrite the elements that `key` selects with `value`, broadcast and converted."""
         set_item(self, key, self._written(value))
 
-    __add__, __radd__, __iadd__ = _operators(primitives.ADD)
-    __sub__, __rsub__, __isub__ = _operators(primitives.SUBTRACT)
-    __mul__, __rmul__, __imul__ = _operators(primitives.MULTIPLY)
-    __truediv__, __rtruediv__, __itruediv__ = _operators(primitives.DIVIDE)
-    __eq__ = _operators(primitives.EQUAL)[0]  # type: ignore[assignment]
-    __ne__ = _operators(primitives.NOT_EQUAL)[0]  # type: ignore[assignment]
-    __lt__ = _operators(primitives.LESS)[0]
-    __le__ = _operators(primitives.LESS_EQUAL)[0]
-    __gt__ = _operators(primitives.GREATER)[0]
-    __ge__ = _operators(primitives.GREATER_EQUAL)[0]
+    __add__, __radd__, __iadd__ = _operators("add", primitives.ADD)
+    __sub__, __rsub__, __isub__ = _operators("sub", primitives.SUBTRACT)
+    __mul__, __rmul__, __imul__ = _operators("mul", primitives.MULTIPLY)
+    __truediv__, __rtruediv__, __itruediv__ = _operators("truediv", primitives.DIVIDE)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floordiv", primitives.FLOOR_DIVIDE)
+    __mod__, __rmod__, __imod__ = _operators("mod", primitives.REMAINDER)
+    __pow__, __rpow__, __ipow__ = _operators("pow", primitives.POW, power)
+    __and__, __rand__, __iand__ = _operators("and", primitives.BITWISE_AND)
+    __or__, __ror__, __ior__ = _operators("or", primitives.BITWISE_OR)
+    __xor__, __rxor__, __ixor__ = _operators("xor", primitives.BITWISE_XOR)
+    __lshift__, __rlshift__, __ilshift__ = _operators("lshift", primitives.BITWISE_LEFT_SHIFT)
+    __rshift__, __rrshift__, __irshift__ = _operators("rshift", primitives.BITWISE_RIGHT_SHIFT)
+    __eq__ = _operators("eq", primitives.EQUAL, compare)[0]  # type: ignore[assignment]
+    __ne__ = _operators("ne", primitives.NOT_EQUAL, compare)[0]  # type: ignore[assignment]
+    __lt__ = _operators("lt", primitives.LESS, compare)[0]
+    __le__ = _operators("le", primitives.LESS_EQUAL, compare)[0]
+    __gt__ = _operators("gt", primitives.GREATER, compare)[0]
+    __ge__ = _operators("ge", primitives.GREATER_EQUAL, compare)[0]
 
-    def __neg__(self) -> "Tensor":
+    def __neg__(self, /) -> "Tensor":
+        """`cltensor.negative(self)`."""
         return wrap(apply(primitives.NEGATIVE, self._read()))
 
+    def __pos__(self, /) -> "Tensor":
+        """`cltensor.positive(self)`."""
+        return wrap(apply(primitives.POSITIVE, self._read()))
+
+    def __abs__(self, /) -> "Tensor":
+        """`cltensor.abs(self)`."""
+        return wrap(apply(primitives.ABS, self._read()))
+
+    def __invert__(self, /) -> "Tensor":
+        """`cltensor.bitwise_invert(self)`."""
+        return wrap(apply(primitives.BITWISE_INVERT, self._read()))
+
+    def __divmod__(self, other: TensorLike, /) -> tuple["Tensor", "Tensor"]:
+        """`(self // other, self % other)`."""
+        return self // other, self % other
+
+    def __rdivmod__(self, other: TensorLike, /) -> tuple["Tensor", "Tensor"]:
+        """`(other // self, other % self)`."""
+        return other // self, other % self
+
     def __matmul__(self, other: TensorLike, /) -> "Tensor":
+        """`cltensor.matmul(self, other)`."""
         return self.matmul(other) if isinstance(other, (Tensor, *_HOST_TYPES)) else NotImplemented
 
     def __rmatmul__(self, other: TensorLike, /) -> "Tensor":
+        """`cltensor.matmul(other, self)`."""
         return (
             as_tensor(other, self.device).matmul(self)
             if isinstance(other, _HOST_TYPES)
@@ -323,6 +405,7 @@ class Tensor(Handle):
         )
 
     def __imatmul__(self, other: TensorLike, /) -> Self:
+        """Overwrite this tensor with `cltensor.matmul(self, other)`."""
         product = self.matmul(other)
         if product.shape != self.shape:
             raise ValueError(f"@= cannot change the shape from {self.shape} to {product.shape}")
@@ -335,9 +418,8 @@ class Tensor(Handle):
         if not isinstance(value, Tensor):
             if isinstance(value, int | float | complex):
                 return wrap(constant(value, (), self.dtype, self.device))
-            return wrap(from_object(value, self.dtype, self.device))
-        if value.dtype.kind == "c" and self.dtype.kind not in "bc":
-            raise TypeError(f"storing {value.dtype} as {self.dtype} would drop the imaginary part")
+            return wrap(from_data(value, self.dtype, self.device))
+        check_keeps_imaginary(value.dtype, self.dtype)
         return value
 
     def _scalar(self) -> Any:
@@ -362,7 +444,7 @@ def check_tensor(x: Tensor) -> Tensor:
 
 def as_node(x: TensorLike, device: Device) -> Node:
     """The value of a tensor, or of host data put on `device`."""
-    return x._node or x._read() if type(x) is Tensor else from_object(x, None, device)
+    return x._node or x._read() if type(x) is Tensor else from_data(x, None, device)
 
 
 def as_operand(x: Any, device: Device) -> Operand:
@@ -371,4 +453,4 @@ def as_operand(x: Any, device: Device) -> Operand:
 
 
 def as_tensor(x: TensorLike, device: Device) -> Tensor:
-    return x if type(x) is Tensor else wrap(from_object(x, None, device))
+    return x if type(x) is Tensor else wrap(from_data(x, None, device))

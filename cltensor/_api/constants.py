@@ -1,3 +1,8 @@
 """Constants."""
 
-__all__: list[str] = []
+from math import e, inf, nan, pi
+
+__all__ = ["e", "inf", "nan", "newaxis", "pi"]
+
+#: In an index, adds an axis of length 1.
+newaxis = None

@@ -1,15 +1,73 @@
-"""Creation functions."""
+"""Creation functions. Most record a formula, and take no memory until their values are needed."""
 
-from typing import Any
+import operator
+from math import ceil, isfinite
+from typing import Any, Literal
 
-from cltensor._core.dtypes import DType, Scalar, promote
-from cltensor._core.shapes import ShapeLike, check_shape
-from cltensor._ops import elementwise
-from cltensor._ops.host import from_object
+import numpy as np
+
+from cltensor._conversion import check_keeps_imaginary, device_within, from_data
+from cltensor._core.dtypes import SCALAR_TYPES, DType, Scalar, convert_scalar, promote
+from cltensor._core.shapes import ShapeLike, ceil_divide, check_shape
+from cltensor._dlpack import import_to_host
+from cltensor._ops import elementwise, patterns, views
+from cltensor._ops.primitives import EQUAL, FLOOR
+from cltensor._runtime.device import Device
 from cltensor._runtime.selection import DeviceLike, check_dtype, default_real, resolve_device
-from cltensor._tensor import Tensor, wrap
+from cltensor._tensor import Tensor, check_tensor, read, wrap
 
-__all__ = ["asarray", "full", "zeros"]
+__all__ = [
+    "arange",
+    "asarray",
+    "empty",
+    "empty_like",
+    "eye",
+    "from_dlpack",
+    "full",
+    "full_like",
+    "linspace",
+    "meshgrid",
+    "ones",
+    "ones_like",
+    "tril",
+    "triu",
+    "zeros",
+    "zeros_like",
+]
+
+
+def arange(
+    start: float,
+    /,
+    stop: float | None = None,
+    step: float = 1,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+) -> Tensor:
+    """`start`, `start + step` and so on, up to but not including `stop`.
+
+    With one argument, that is `stop`, and `start` is 0.
+    """
+    start, stop = (0, start) if stop is None else (start, stop)
+    start, stop, step = numbers = [_as_scalar(number) for number in (start, stop, step)]
+    dtype, target = _placement(dtype, device, *numbers, 0)
+    if step == 0:
+        raise ZeroDivisionError("arange needs a step other than 0")
+    is_whole = all(isinstance(number, int) for number in numbers)
+    if not is_whole and not isfinite((stop - start) / step):
+        raise ValueError(f"arange cannot count from {start} to {stop} in steps of {step}")
+    steps = ceil_divide(stop - start, step) if is_whole else ceil((stop - start) / step)
+    (count,) = check_shape(max(steps, 0))
+    if not count:
+        return zeros(0, dtype=dtype, device=target)
+    lowest, highest = sorted((start, start + step * (count - 1)))
+    if dtype.kind in "iu":
+        for end in (lowest, highest):
+            convert_scalar(end, dtype)  # Raises if it does not fit.
+    if is_whole and lowest >= -(2**63) and highest < (2**63 if lowest < 0 else 2**64):
+        return wrap(patterns.integer_steps(start, step, count, dtype, target))
+    return wrap(elementwise.cast(patterns.real_steps(start, step, count, target), dtype))
 
 
 def asarray(
@@ -20,21 +78,65 @@ def asarray(
     device: DeviceLike | None = None,
     copy: bool | None = None,
 ) -> Tensor:
-    """A tensor with the values of `obj`: a tensor, a NumPy array, a scalar or nested lists.
+    """A tensor with the values of `obj`: a tensor, an array, a buffer, a scalar or nested lists.
 
     A tensor that already has the dtype and device is returned itself unless `copy` is true, in
-    which case the result is in C order. `copy=False` raises where a copy is needed.
+    which case the result is in C order. `copy=False` raises where a copy is needed. Tensors inside
+    lists are joined on their device.
     """
-    is_tensor = isinstance(obj, Tensor)
-    target = obj.device if is_tensor and device is None else resolve_device(device)
+    target = resolve_device(device_within(obj) if device is None else device)
     dtype = None if dtype is None else check_dtype(dtype, target)
-    if is_tensor and target is obj.device and (dtype is None or dtype == obj.dtype) and not copy:
-        return obj  # type: ignore[no-any-return]
+    is_there = isinstance(obj, Tensor) and target is obj.device
+    if is_there and (dtype is None or dtype == obj.dtype):
+        return wrap(elementwise.copy(obj._read())) if copy else obj
     if copy is False:
         raise ValueError("asarray cannot avoid a copy here: the device or dtype differs")
-    if is_tensor and target is obj.device:
-        return wrap(elementwise.copy(obj._read(), dtype))
-    return wrap(from_object(obj, dtype, target))
+    return wrap(from_data(obj, dtype, target))
+
+
+def empty(
+    shape: ShapeLike, *, dtype: DType | None = None, device: DeviceLike | None = None
+) -> Tensor:
+    """A tensor to fill in later. Do not rely on its values."""
+    return zeros(shape, dtype=dtype, device=device)
+
+
+def empty_like(
+    x: Tensor, /, *, dtype: DType | None = None, device: DeviceLike | None = None
+) -> Tensor:
+    """`empty` with `x`'s shape, and by default its dtype and device."""
+    return zeros_like(x, dtype=dtype, device=device)
+
+
+def eye(
+    n_rows: int,
+    n_cols: int | None = None,
+    /,
+    *,
+    k: int = 0,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+) -> Tensor:
+    """A matrix with ones on the diagonal `k` places above the main one, and zeros elsewhere."""
+    shape = check_shape((n_rows, n_rows if n_cols is None else n_cols))
+    dtype, target = _placement(dtype, device, 0.0)
+    is_one = patterns.beside_diagonal(EQUAL, shape, operator.index(k), target)
+    return wrap(elementwise.cast(is_one, dtype))
+
+
+def from_dlpack(x: Any, /, *, device: DeviceLike | None = None, copy: bool | None = None) -> Tensor:
+    """A tensor with the values of an array from any library that supports DLPack.
+
+    Only a tensor that stays on its device shares memory. Anything else is copied by way of the
+    host, and so raises `BufferError` with `copy=False`.
+    """
+    if isinstance(x, Tensor) and (device is None or resolve_device(device) is x.device):
+        return asarray(x, copy=True) if copy else x._viewed(x._layout)
+    if not hasattr(x, "__dlpack__"):
+        raise AttributeError(f"{type(x).__name__} has no __dlpack__ method: use asarray")
+    if copy is False:
+        raise BufferError("from_dlpack cannot avoid a copy here: the data is not on the device")
+    return wrap(from_data(import_to_host(x), None, resolve_device(device)))
 
 
 def full(
@@ -45,12 +147,94 @@ def full(
     device: DeviceLike | None = None,
 ) -> Tensor:
     """A tensor with `fill_value` everywhere."""
-    target = resolve_device(device)
-    if dtype is None:
-        dtype = promote([type(fill_value)], default_real(target))
-    return wrap(
-        elementwise.constant(fill_value, check_shape(shape), check_dtype(dtype, target), target)
+    if type(fill_value) in SCALAR_TYPES:
+        dtype, target = _placement(dtype, device, fill_value)
+        return wrap(elementwise.constant(fill_value, check_shape(shape), dtype, target))
+    values = asarray(fill_value, dtype=dtype, device=device)._read()
+    return wrap(elementwise.copy(views.broadcast(values, check_shape(shape))))
+
+
+def full_like(
+    x: Tensor,
+    /,
+    fill_value: Scalar,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+) -> Tensor:
+    """`full` with `x`'s shape, and by default its dtype and device."""
+    return full(
+        check_tensor(x).shape,
+        fill_value,
+        dtype=x.dtype if dtype is None else dtype,
+        device=x.device if device is None else device,
     )
+
+
+def linspace(
+    start: complex,
+    stop: complex,
+    /,
+    num: int,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    endpoint: bool = True,
+) -> Tensor:
+    """`num` evenly spaced values from `start` to `stop`, which is left out unless `endpoint`.
+
+    An integer `dtype` rounds them down.
+    """
+    (count,) = check_shape((num,))
+    start, stop = _as_scalar(start) * 1.0, _as_scalar(stop) * 1.0
+    dtype, target = _placement(dtype, device, start, stop)
+    values = patterns.evenly_spaced(start, stop, count, bool(endpoint), target)
+    check_keeps_imaginary(values.dtype, dtype)
+    if dtype.kind in "iu":
+        values = elementwise.apply(FLOOR, values)
+    return wrap(elementwise.cast(values, dtype))
+
+
+def meshgrid(*arrays: Tensor, indexing: Literal["xy", "ij"] = "xy") -> tuple[Tensor, ...]:
+    """For each of `arrays`, its values spread along its own axis of a grid with one axis for each.
+
+    With "ij" the axes are in the order of `arrays`; "xy" swaps the first two.
+    """
+    if indexing not in ("xy", "ij"):
+        raise ValueError(f"indexing must be 'xy' or 'ij', not {indexing!r}")
+    axes = list(range(len(arrays)))
+    if indexing == "xy":
+        axes[:2] = reversed(axes[:2])
+    shape = check_shape([check_tensor(arrays[axis]).size for axis in axes])
+    lines = [
+        views.reshape(read(x), (x.size,) + (1,) * (len(shape) - 1 - axis))
+        for x, axis in zip(arrays, axes, strict=True)
+    ]
+    return tuple([wrap(elementwise.copy(line, shape=shape)) for line in lines])
+
+
+def ones(
+    shape: ShapeLike, *, dtype: DType | None = None, device: DeviceLike | None = None
+) -> Tensor:
+    """A tensor of ones."""
+    return full(shape, 1.0, dtype=dtype, device=device)
+
+
+def ones_like(
+    x: Tensor, /, *, dtype: DType | None = None, device: DeviceLike | None = None
+) -> Tensor:
+    """`ones` with `x`'s shape, and by default its dtype and device."""
+    return full_like(x, 1, dtype=dtype, device=device)
+
+
+def tril(x: Tensor, /, *, k: int = 0) -> Tensor:
+    """Each matrix of `x` with zeros above the diagonal that is `k` places above the main one."""
+    return wrap(patterns.triangle(read(x), operator.index(k), is_lower=True))
+
+
+def triu(x: Tensor, /, *, k: int = 0) -> Tensor:
+    """Each matrix of `x` with zeros below the diagonal that is `k` places above the main one."""
+    return wrap(patterns.triangle(read(x), operator.index(k), is_lower=False))
 
 
 def zeros(
@@ -58,3 +242,30 @@ def zeros(
 ) -> Tensor:
     """A tensor of zeros."""
     return full(shape, 0.0, dtype=dtype, device=device)
+
+
+def zeros_like(
+    x: Tensor, /, *, dtype: DType | None = None, device: DeviceLike | None = None
+) -> Tensor:
+    """`zeros` with `x`'s shape, and by default its dtype and device."""
+    return full_like(x, 0, dtype=dtype, device=device)
+
+
+def _placement(
+    dtype: DType | None, device: DeviceLike | None, *values: Scalar
+) -> tuple[DType, Device]:
+    """The dtype and device of a new tensor. The dtype defaults to the one that `values` need."""
+    target = resolve_device(device)
+    if dtype is None:
+        return promote(map(type, values), default_real(target)), target
+    return check_dtype(dtype, target), target
+
+
+def _as_scalar(number: Any) -> Any:
+    """A Python scalar, from one, a NumPy scalar or a tensor of one element."""
+    if isinstance(number, Tensor | np.generic | np.ndarray):
+        return number.item()
+    for kind in (int, float, complex):
+        if isinstance(number, kind):
+            return kind(number)
+    raise TypeError(f"expected a number, not {type(number).__name__}")

@@ -1,19 +1,216 @@
-"""Elementwise functions."""
+"""Elementwise functions. Those of two operands broadcast them, and promote them to one dtype."""
+
+from typing import Any
 
 from cltensor._compiler.primitive import Primitive
-from cltensor._core.dtypes import Scalar
-from cltensor._ops import primitives
-from cltensor._ops.elementwise import apply
-from cltensor._runtime.selection import resolve_device
-from cltensor._tensor import Tensor, as_operand, read, wrap
+from cltensor._ops import arithmetic, primitives
+from cltensor._ops.elementwise import apply, binary
+from cltensor._tensor import Recorder, Tensor, as_operand, read, wrap
 
-__all__ = ["exp", "maximum", "sqrt", "tanh"]
+__all__ = [
+    "abs",
+    "acos",
+    "acosh",
+    "add",
+    "asin",
+    "asinh",
+    "atan",
+    "atan2",
+    "atanh",
+    "bitwise_and",
+    "bitwise_invert",
+    "bitwise_left_shift",
+    "bitwise_or",
+    "bitwise_right_shift",
+    "bitwise_xor",
+    "ceil",
+    "clip",
+    "conj",
+    "copysign",
+    "cos",
+    "cosh",
+    "divide",
+    "equal",
+    "exp",
+    "expm1",
+    "floor",
+    "floor_divide",
+    "greater",
+    "greater_equal",
+    "hypot",
+    "imag",
+    "isfinite",
+    "isinf",
+    "isnan",
+    "less",
+    "less_equal",
+    "log",
+    "log1p",
+    "log2",
+    "log10",
+    "logaddexp",
+    "logical_and",
+    "logical_not",
+    "logical_or",
+    "logical_xor",
+    "maximum",
+    "minimum",
+    "multiply",
+    "negative",
+    "nextafter",
+    "not_equal",
+    "positive",
+    "pow",
+    "real",
+    "reciprocal",
+    "remainder",
+    "round",
+    "sign",
+    "signbit",
+    "sin",
+    "sinh",
+    "sqrt",
+    "square",
+    "subtract",
+    "tan",
+    "tanh",
+    "trunc",
+]
 
 
-def applied(primitive: Primitive, *operands: Tensor | Scalar) -> Tensor:
-    """`primitive` of tensors and scalars, at least one of them a tensor."""
-    device = next((x.device for x in operands if type(x) is Tensor), None) or resolve_device(None)
-    return wrap(apply(primitive, *[as_operand(x, device) for x in operands]))
+def _pairwise(primitive: Primitive, x1: Any, x2: Any, record: Recorder = binary) -> Tensor:
+    if type(x1) is Tensor:
+        node = x1._read()
+        return wrap(record(primitive, node, as_operand(x2, node.device)))
+    if type(x2) is not Tensor:
+        raise TypeError(
+            f"at least one operand must be a Tensor, but got {type(x1).__name__} and "
+            f"{type(x2).__name__}: convert one with asarray"
+        )
+    node = x2._read()
+    return wrap(record(primitive, as_operand(x1, node.device), node))
+
+
+def abs(x: Tensor, /) -> Tensor:
+    """The magnitude of each element. That of a complex number is real."""
+    return wrap(apply(primitives.ABS, read(x)))
+
+
+def acos(x: Tensor, /) -> Tensor:
+    """The inverse cosine of each element, in radians; for real elements, from 0 to pi."""
+    return wrap(apply(primitives.ACOS, read(x)))
+
+
+def acosh(x: Tensor, /) -> Tensor:
+    """The inverse hyperbolic cosine of each element; NaN for real elements below 1."""
+    return wrap(apply(primitives.ACOSH, read(x)))
+
+
+def add(x1: Tensor | complex, x2: Tensor | complex, /) -> Tensor:
+    """`x1 + x2`. Integers wrap on overflow."""
+    return _pairwise(primitives.ADD, x1, x2)
+
+
+def asin(x: Tensor, /) -> Tensor:
+    """The inverse sine of each element, in radians; for real elements, from -pi/2 to pi/2."""
+    return wrap(apply(primitives.ASIN, read(x)))
+
+
+def asinh(x: Tensor, /) -> Tensor:
+    """The inverse hyperbolic sine of each element."""
+    return wrap(apply(primitives.ASINH, read(x)))
+
+
+def atan(x: Tensor, /) -> Tensor:
+    """The inverse tangent of each element, in radians; for real elements, from -pi/2 to pi/2."""
+    return wrap(apply(primitives.ATAN, read(x)))
+
+
+def atan2(x1: Tensor | float, x2: Tensor | float, /) -> Tensor:
+    """The angle of each point whose y is `x1` and whose x is `x2`, from -pi to pi."""
+    return _pairwise(primitives.ATAN2, x1, x2)
+
+
+def atanh(x: Tensor, /) -> Tensor:
+    """The inverse hyperbolic tangent of each element; NaN for real elements beyond -1 and 1."""
+    return wrap(apply(primitives.ATANH, read(x)))
+
+
+def bitwise_and(x1: Tensor | int, x2: Tensor | int, /) -> Tensor:
+    """`x1 & x2`, for integers or booleans."""
+    return _pairwise(primitives.BITWISE_AND, x1, x2)
+
+
+def bitwise_invert(x: Tensor, /) -> Tensor:
+    """`~x`: each integer with its bits flipped, or each boolean negated."""
+    return wrap(apply(primitives.BITWISE_INVERT, read(x)))
+
+
+def bitwise_left_shift(x1: Tensor | int, x2: Tensor | int, /) -> Tensor:
+    """`x1 << x2`. A count that is negative, or the width or more, shifts every bit out."""
+    return _pairwise(primitives.BITWISE_LEFT_SHIFT, x1, x2)
+
+
+def bitwise_or(x1: Tensor | int, x2: Tensor | int, /) -> Tensor:
+    """`x1 | x2`, for integers or booleans."""
+    return _pairwise(primitives.BITWISE_OR, x1, x2)
+
+
+def bitwise_right_shift(x1: Tensor | int, x2: Tensor | int, /) -> Tensor:
+    """`x1 >> x2`, keeping the sign. A negative or oversized count shifts every bit out."""
+    return _pairwise(primitives.BITWISE_RIGHT_SHIFT, x1, x2)
+
+
+def bitwise_xor(x1: Tensor | int, x2: Tensor | int, /) -> Tensor:
+    """`x1 ^ x2`, for integers or booleans."""
+    return _pairwise(primitives.BITWISE_XOR, x1, x2)
+
+
+def ceil(x: Tensor, /) -> Tensor:
+    """Each element rounded up to a whole number, in the same dtype."""
+    return wrap(apply(primitives.CEIL, read(x)))
+
+
+def clip(
+    x: Tensor, /, min: Tensor | float | None = None, max: Tensor | float | None = None
+) -> Tensor:
+    """`x` limited to the range from `min` to `max`; NaN where any of the three is.
+
+    The result has `x`'s dtype, except that integers are promoted by bounds of another kind.
+    """
+    node = read(x)
+    bounds = [None if bound is None else as_operand(bound, node.device) for bound in (min, max)]
+    return wrap(arithmetic.clip(node, *bounds))
+
+
+def conj(x: Tensor, /) -> Tensor:
+    """Each element with the sign of its imaginary part flipped."""
+    return wrap(apply(primitives.CONJ, read(x)))
+
+
+def copysign(x1: Tensor | float, x2: Tensor | float, /) -> Tensor:
+    """The magnitude of `x1` with the sign bit of `x2`."""
+    return _pairwise(primitives.COPYSIGN, x1, x2)
+
+
+def cos(x: Tensor, /) -> Tensor:
+    """The cosine of each element, an angle in radians."""
+    return wrap(apply(primitives.COS, read(x)))
+
+
+def cosh(x: Tensor, /) -> Tensor:
+    """The hyperbolic cosine of each element."""
+    return wrap(apply(primitives.COSH, read(x)))
+
+
+def divide(x1: Tensor | complex, x2: Tensor | complex, /) -> Tensor:
+    """`x1 / x2`. Integers give the default real dtype."""
+    return _pairwise(primitives.DIVIDE, x1, x2)
+
+
+def equal(x1: Tensor | complex, x2: Tensor | complex, /) -> Tensor:
+    """`x1 == x2`. NaN equals nothing."""
+    return _pairwise(primitives.EQUAL, x1, x2, arithmetic.compare)
 
 
 def exp(x: Tensor, /) -> Tensor:
@@ -21,16 +218,223 @@ def exp(x: Tensor, /) -> Tensor:
     return wrap(apply(primitives.EXP, read(x)))
 
 
-def maximum(x1: Tensor | Scalar, x2: Tensor | Scalar, /) -> Tensor:
+def expm1(x: Tensor, /) -> Tensor:
+    """`exp(x) - 1`, without the loss of accuracy near zero."""
+    return wrap(apply(primitives.EXPM1, read(x)))
+
+
+def floor(x: Tensor, /) -> Tensor:
+    """Each element rounded down to a whole number, in the same dtype."""
+    return wrap(apply(primitives.FLOOR, read(x)))
+
+
+def floor_divide(x1: Tensor | float, x2: Tensor | float, /) -> Tensor:
+    """`x1 // x2`, the quotient rounded down. An integer divided by zero gives 0.
+
+    With an infinite operand it is `x1 / x2`, as the standard says; NumPy gives NaN or -1 there.
+    """
+    return _pairwise(primitives.FLOOR_DIVIDE, x1, x2)
+
+
+def greater(x1: Tensor | float, x2: Tensor | float, /) -> Tensor:
+    """`x1 > x2`."""
+    return _pairwise(primitives.GREATER, x1, x2, arithmetic.compare)
+
+
+def greater_equal(x1: Tensor | float, x2: Tensor | float, /) -> Tensor:
+    """`x1 >= x2`."""
+    return _pairwise(primitives.GREATER_EQUAL, x1, x2, arithmetic.compare)
+
+
+def hypot(x1: Tensor | float, x2: Tensor | float, /) -> Tensor:
+    """`sqrt(x1**2 + x2**2)`, without overflow or underflow in the squares."""
+    return _pairwise(primitives.HYPOT, x1, x2)
+
+
+def imag(x: Tensor, /) -> Tensor:
+    """The imaginary part of each element, as a new real tensor."""
+    return wrap(apply(primitives.IMAG, read(x)))
+
+
+def isfinite(x: Tensor, /) -> Tensor:
+    """Whether each element is free of infinities and NaNs."""
+    return wrap(apply(primitives.ISFINITE, read(x)))
+
+
+def isinf(x: Tensor, /) -> Tensor:
+    """Whether each element is infinite, in either part if it is complex."""
+    return wrap(apply(primitives.ISINF, read(x)))
+
+
+def isnan(x: Tensor, /) -> Tensor:
+    """Whether each element is NaN, in either part if it is complex."""
+    return wrap(apply(primitives.ISNAN, read(x)))
+
+
+def less(x1: Tensor | float, x2: Tensor | float, /) -> Tensor:
+    """`x1 < x2`."""
+    return _pairwise(primitives.LESS, x1, x2, arithmetic.compare)
+
+
+def less_equal(x1: Tensor | float, x2: Tensor | float, /) -> Tensor:
+    """`x1 <= x2`."""
+    return _pairwise(primitives.LESS_EQUAL, x1, x2, arithmetic.compare)
+
+
+def log(x: Tensor, /) -> Tensor:
+    """The natural logarithm of each element; NaN for negative real elements."""
+    return wrap(apply(primitives.LOG, read(x)))
+
+
+def log10(x: Tensor, /) -> Tensor:
+    """The logarithm of each element to base 10."""
+    return wrap(apply(primitives.LOG10, read(x)))
+
+
+def log1p(x: Tensor, /) -> Tensor:
+    """`log(1 + x)`, without the loss of accuracy near zero."""
+    return wrap(apply(primitives.LOG1P, read(x)))
+
+
+def log2(x: Tensor, /) -> Tensor:
+    """The logarithm of each element to base 2."""
+    return wrap(apply(primitives.LOG2, read(x)))
+
+
+def logaddexp(x1: Tensor | float, x2: Tensor | float, /) -> Tensor:
+    """`log(exp(x1) + exp(x2))`, without overflow or underflow in the exponentials."""
+    return _pairwise(primitives.LOGADDEXP, x1, x2)
+
+
+def logical_and(x1: Tensor | int, x2: Tensor | int, /) -> Tensor:
+    """Whether both of each pair are nonzero."""
+    return _pairwise(primitives.BITWISE_AND, x1, x2, arithmetic.logical)
+
+
+def logical_not(x: Tensor, /) -> Tensor:
+    """Whether each element is zero."""
+    return wrap(binary(primitives.EQUAL, read(x), False))
+
+
+def logical_or(x1: Tensor | int, x2: Tensor | int, /) -> Tensor:
+    """Whether either of each pair is nonzero."""
+    return _pairwise(primitives.BITWISE_OR, x1, x2, arithmetic.logical)
+
+
+def logical_xor(x1: Tensor | int, x2: Tensor | int, /) -> Tensor:
+    """Whether exactly one of each pair is nonzero."""
+    return _pairwise(primitives.BITWISE_XOR, x1, x2, arithmetic.logical)
+
+
+def maximum(x1: Tensor | float, x2: Tensor | float, /) -> Tensor:
     """The larger of each pair; NaN if either is."""
-    return applied(primitives.MAXIMUM, x1, x2)
+    return _pairwise(primitives.MAXIMUM, x1, x2)
+
+
+def minimum(x1: Tensor | float, x2: Tensor | float, /) -> Tensor:
+    """The smaller of each pair; NaN if either is."""
+    return _pairwise(primitives.MINIMUM, x1, x2)
+
+
+def multiply(x1: Tensor | complex, x2: Tensor | complex, /) -> Tensor:
+    """`x1 * x2`. Integers wrap on overflow."""
+    return _pairwise(primitives.MULTIPLY, x1, x2)
+
+
+def negative(x: Tensor, /) -> Tensor:
+    """`-x`."""
+    return wrap(apply(primitives.NEGATIVE, read(x)))
+
+
+def nextafter(x1: Tensor | float, x2: Tensor | float, /) -> Tensor:
+    """The neighbour of `x1`, among the values of its dtype, in the direction of `x2`."""
+    return _pairwise(primitives.NEXTAFTER, x1, x2, arithmetic.step_toward)
+
+
+def not_equal(x1: Tensor | complex, x2: Tensor | complex, /) -> Tensor:
+    """`x1 != x2`. NaN differs from everything."""
+    return _pairwise(primitives.NOT_EQUAL, x1, x2, arithmetic.compare)
+
+
+def positive(x: Tensor, /) -> Tensor:
+    """`+x`: a copy."""
+    return wrap(apply(primitives.POSITIVE, read(x)))
+
+
+def pow(x1: Tensor | complex, x2: Tensor | complex, /) -> Tensor:
+    """`x1 ** x2`. The Python scalars 2, 3, -1, 0.5, 1.5, -0.5 and -1.5 are cheap exponents.
+
+    For integers, a negative Python exponent raises `ValueError`, and one held in a tensor gives
+    the true power rounded toward zero.
+    """
+    return _pairwise(primitives.POW, x1, x2, arithmetic.power)
+
+
+def real(x: Tensor, /) -> Tensor:
+    """The real part of each element, as a new real tensor."""
+    return wrap(apply(primitives.REAL, read(x)))
+
+
+def reciprocal(x: Tensor, /) -> Tensor:
+    """`1 / x`. As in NumPy, integers stay integers, and so round toward zero."""
+    return wrap(apply(primitives.RECIPROCAL, read(x)))
+
+
+def remainder(x1: Tensor | float, x2: Tensor | float, /) -> Tensor:
+    """`x1 % x2`, which has the sign of `x2`. An integer divided by zero leaves 0."""
+    return _pairwise(primitives.REMAINDER, x1, x2)
+
+
+def round(x: Tensor, /) -> Tensor:
+    """Each element rounded to the nearest whole number, and to the even one in a tie."""
+    return wrap(apply(primitives.ROUND, read(x)))
+
+
+def sign(x: Tensor, /) -> Tensor:
+    """`x / abs(x)`, or 0 where `x` is 0: for real elements -1, 0, 1 or NaN."""
+    return wrap(apply(primitives.SIGN, read(x)))
+
+
+def signbit(x: Tensor, /) -> Tensor:
+    """Whether each element has its sign bit set, as -0.0 does."""
+    return wrap(apply(primitives.SIGNBIT, read(x)))
+
+
+def sin(x: Tensor, /) -> Tensor:
+    """The sine of each element, an angle in radians."""
+    return wrap(apply(primitives.SIN, read(x)))
+
+
+def sinh(x: Tensor, /) -> Tensor:
+    """The hyperbolic sine of each element."""
+    return wrap(apply(primitives.SINH, read(x)))
 
 
 def sqrt(x: Tensor, /) -> Tensor:
-    """The square root of each element."""
+    """The square root of each element; NaN for negative real elements."""
     return wrap(apply(primitives.SQRT, read(x)))
+
+
+def square(x: Tensor, /) -> Tensor:
+    """`x * x`."""
+    return wrap(apply(primitives.SQUARE, read(x)))
+
+
+def subtract(x1: Tensor | complex, x2: Tensor | complex, /) -> Tensor:
+    """`x1 - x2`. Integers wrap on overflow."""
+    return _pairwise(primitives.SUBTRACT, x1, x2)
+
+
+def tan(x: Tensor, /) -> Tensor:
+    """The tangent of each element, an angle in radians."""
+    return wrap(apply(primitives.TAN, read(x)))
 
 
 def tanh(x: Tensor, /) -> Tensor:
     """The hyperbolic tangent of each element."""
     return wrap(apply(primitives.TANH, read(x)))
+
+
+def trunc(x: Tensor, /) -> Tensor:
+    """Each element rounded toward zero to a whole number, in the same dtype."""
+    return wrap(apply(primitives.TRUNC, read(x)))

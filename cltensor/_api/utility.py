@@ -1,10 +1,17 @@
 """Utility functions."""
 
-from cltensor._core.shapes import Axes
-from cltensor._ops import reduce
-from cltensor._tensor import Tensor, read, wrap
+import operator
 
-__all__ = ["all", "any"]
+from cltensor._core.shapes import Axes, check_axis
+from cltensor._core.slicing import along
+from cltensor._ops import reduce
+from cltensor._ops.concatenate import concatenate
+from cltensor._ops.elementwise import binary
+from cltensor._ops.primitives import NOT_EQUAL, SUBTRACT
+from cltensor._ops.views import broadcast, select
+from cltensor._tensor import Tensor, as_node, read, wrap
+
+__all__ = ["all", "any", "diff"]
 
 
 def all(x: Tensor, /, *, axis: Axes = None, keepdims: bool = False) -> Tensor:
@@ -15,3 +22,32 @@ def all(x: Tensor, /, *, axis: Axes = None, keepdims: bool = False) -> Tensor:
 def any(x: Tensor, /, *, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """Whether some element along `axis` is nonzero; false if there are none."""
     return wrap(reduce.every(read(x), axis, keepdims, is_all=False))
+
+
+def diff(
+    x: Tensor,
+    /,
+    *,
+    axis: int = -1,
+    n: int = 1,
+    prepend: Tensor | None = None,
+    append: Tensor | None = None,
+) -> Tensor:
+    """Each element minus the one before it along `axis`, `n` times over.
+
+    `prepend` and `append` are joined to `x` first; a scalar stands for one slice. For booleans the
+    difference is whether they differ.
+    """
+    node = read(x)
+    axis = check_axis(axis, x.ndim)
+    if operator.index(n) < 0:
+        raise ValueError(f"diff needs n to be 0 or more, not {n}")
+    if prepend is not None or append is not None:
+        one_slice = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
+        pieces = [as_node(piece, x.device) for piece in (prepend, x, append) if piece is not None]
+        node = concatenate([p if p.shape else broadcast(p, one_slice) for p in pieces], axis)
+    primitive = NOT_EQUAL if node.dtype.kind == "b" else SUBTRACT
+    later, earlier = along(axis, slice(1, None)), along(axis, slice(-1))
+    for _ in range(min(n, node.shape[axis])):
+        node = binary(primitive, select(node, later), select(node, earlier))
+    return wrap(node)

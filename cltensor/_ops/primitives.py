@@ -1,8 +1,21 @@
 """The elementwise primitives. See `Primitive` for how a record reads."""
 
-from cltensor._compiler.primitive import Primitive
+from cltensor._compiler.primitive import Code, Primitive
 
-# Signed overflow is undefined in C, so integer arithmetic goes through the unsigned `$U`.
+_INTEGER = ("integer_math.cl",)
+_REAL = ("real_math.cl",)
+_COMPLEX = ("limits.cl", "complex_arithmetic.cl")
+_EXPONENTIAL = (*_COMPLEX, "complex_exponential.cl")
+_INVERSE = (*_EXPONENTIAL, "complex_inverse.cl")
+
+
+def _builtin(name: str, headers: tuple[str, ...], for_complex: str | None = None) -> Primitive:
+    """OpenCL's function of this name for reals; for complex values, ours from `headers`."""
+    code = Code(for_complex or f"{name}_$T($a)", headers)
+    return Primitive(name, {"f": f"{name}($a)", "c": code}, is_costly=True)
+
+
+# Arithmetic. Signed overflow is undefined in C, so integers go through the unsigned `$U`.
 ADD = Primitive("add", {"b": "$a | $b", "iu": "($U)$a + ($U)$b", "fc": "$a + $b"})
 SUBTRACT = Primitive("subtract", {"iu": "($U)$a - ($U)$b", "fc": "$a - $b"}, refuses="b")
 MULTIPLY = Primitive(
@@ -11,17 +24,147 @@ MULTIPLY = Primitive(
         "b": "$a & $b",
         "iu": "($U)$a * ($U)$b",
         "f": "$a * $b",
-        "c": "($T)($a.x * $b.x - $a.y * $b.y, $a.x * $b.y + $a.y * $b.x)",
+        "c": Code("multiply_$T($a, $b)", _COMPLEX),
     },
 )
-DIVIDE = Primitive("divide", {"f": "$a / $b"}, divides=True, is_costly=True)
+DIVIDE = Primitive(
+    "divide",
+    {"f": "$a / $b", "c": Code("divide_$T($a, $b)", _COMPLEX)},
+    divides=True,
+    is_costly=True,
+)
+FLOOR_DIVIDE = Primitive(
+    "floor_divide",
+    {"iu": Code("floor_divide_$T($a, $b)", _INTEGER), "f": Code("floor_divide_$T($a, $b)", _REAL)},
+    is_costly=True,
+)
+REMAINDER = Primitive(
+    "remainder",
+    {"iu": Code("remainder_$T($a, $b)", _INTEGER), "f": Code("remainder_$T($a, $b)", _REAL)},
+    is_costly=True,
+)
 NEGATIVE = Primitive("negative", {"iu": "-($U)$a", "fc": "-$a"}, refuses="b")
+POSITIVE = Primitive("positive", {"iufc": "$a"}, refuses="b")
+ABS = Primitive(
+    "abs",
+    {"bu": "$a", "i": "$a < 0 ? -($U)$a : ($U)$a", "f": "fabs($a)", "c": "hypot($a.x, $a.y)"},
+    "real",
+)
+SIGN = Primitive(
+    "sign",
+    {
+        "iu": "($a > 0) - ($a < 0)",
+        "f": "$a > 0 ? 1 : $a < 0 ? -1 : fabs($a)",
+        "c": Code("sign_$T($a)", _COMPLEX),
+    },
+    refuses="b",
+)
 MAXIMUM = Primitive("maximum", {"biu": "max($a, $b)", "f": "$a > $b || isnan($a) ? $a : $b"})
 MINIMUM = Primitive("minimum", {"biu": "min($a, $b)", "f": "$a < $b || isnan($a) ? $a : $b"})
-SQRT = Primitive("sqrt", {"f": "sqrt($a)"}, is_costly=True)
-EXP = Primitive("exp", {"f": "exp($a)"}, is_costly=True)
-TANH = Primitive("tanh", {"f": "tanh($a)"}, is_costly=True)
 
+# Powers.
+POW = Primitive(
+    "pow",
+    {
+        "iu": Code("pow_$T($a, $b)", _INTEGER),
+        "f": "pow($a, $b)",
+        "c": Code("pow_$T($a, $b)", _EXPONENTIAL),
+    },
+    is_costly=True,
+)
+SQUARE = Primitive(
+    "square", {"iu": "($U)$a * ($U)$a", "f": "$a * $a", "c": Code("multiply_$T($a, $a)", _COMPLEX)}
+)
+CUBE = Primitive(
+    "cube",
+    {
+        "iu": "($U)$a * ($U)$a * ($U)$a",
+        "f": "$a * $a * $a",
+        "c": Code("multiply_$T(multiply_$T($a, $a), $a)", _COMPLEX),
+    },
+)
+RECIPROCAL = Primitive(
+    "reciprocal",
+    {
+        "iu": Code("reciprocal_$T($a)", _INTEGER),
+        "f": "1 / $a",
+        "c": Code("divide_$T(($T)(1, 0), $a)", _COMPLEX),
+    },
+    is_costly=True,
+)
+SQRT = _builtin("sqrt", _COMPLEX)
+POW_HALF = Primitive(
+    "pow_half",
+    {"f": Code("sqrt(radicand_$T($a))", _REAL), "c": SQRT.code["c"]},
+    is_costly=True,
+)
+POW_THREE_HALVES = Primitive(
+    "pow_three_halves", {"f": Code("fabs($a) * sqrt(radicand_$T($a))", _REAL)}, is_costly=True
+)
+POW_MINUS_HALF = Primitive(
+    "pow_minus_half", {"f": Code("rsqrt(radicand_$T($a))", _REAL)}, is_costly=True
+)
+POW_MINUS_THREE_HALVES = Primitive(
+    "pow_minus_three_halves",
+    {"f": Code("rsqrt(radicand_$T($a)) / fabs($a)", _REAL)},
+    is_costly=True,
+)
+HYPOT = Primitive("hypot", {"f": "hypot($a, $b)"}, is_costly=True)
+
+# Exponentials and logarithms.
+EXP = _builtin("exp", _EXPONENTIAL)
+EXPM1 = _builtin("expm1", _EXPONENTIAL)
+LOG = _builtin("log", _EXPONENTIAL)
+LOG1P = _builtin("log1p", _EXPONENTIAL)
+LOG2 = _builtin("log2", _EXPONENTIAL, "log_$T($a) * LOG2E_$R")
+LOG10 = _builtin("log10", _EXPONENTIAL, "log_$T($a) * LOG10E_$R")
+LOGADDEXP = Primitive("logaddexp", {"f": Code("logaddexp_$T($a, $b)", _REAL)}, is_costly=True)
+
+# Trigonometric and hyperbolic functions.
+SIN = _builtin("sin", _EXPONENTIAL, "over_i_$T(sinh_$T(times_i_$T($a)))")
+COS = _builtin("cos", _EXPONENTIAL, "cosh_$T(times_i_$T($a))")
+TAN = _builtin("tan", _EXPONENTIAL, "over_i_$T(tanh_$T(times_i_$T($a)))")
+SINH = _builtin("sinh", _EXPONENTIAL)
+COSH = _builtin("cosh", _EXPONENTIAL)
+TANH = _builtin("tanh", _EXPONENTIAL)
+ASIN = _builtin("asin", _INVERSE)
+ACOS = _builtin("acos", _INVERSE)
+ATAN = _builtin("atan", _INVERSE)
+ASINH = _builtin("asinh", _INVERSE)
+ACOSH = _builtin("acosh", _INVERSE)
+ATANH = _builtin("atanh", _INVERSE)
+ATAN2 = Primitive("atan2", {"f": "atan2($a, $b)"}, is_costly=True)
+
+# Rounding, and the parts of a floating-point number.
+CEIL = Primitive("ceil", {"biu": "$a", "f": "ceil($a)"})
+FLOOR = Primitive("floor", {"biu": "$a", "f": "floor($a)"})
+TRUNC = Primitive("trunc", {"biu": "$a", "f": "trunc($a)"})
+ROUND = Primitive("round", {"biu": "$a", "f": "rint($a)", "c": "($T)(rint($a.x), rint($a.y))"})
+COPYSIGN = Primitive("copysign", {"f": "copysign($a, $b)"})
+NEXTAFTER = Primitive("nextafter", {"f": "nextafter($a, $b)"})
+SIGNBIT = Primitive("signbit", {"biu": "$a < 0", "f": "signbit($a) != 0"}, "bool")
+ISNAN = Primitive(
+    "isnan", {"biu": "0", "f": "isnan($a)", "c": "isnan($a.x) || isnan($a.y)"}, "bool"
+)
+ISINF = Primitive(
+    "isinf", {"biu": "0", "f": "isinf($a)", "c": "isinf($a.x) || isinf($a.y)"}, "bool"
+)
+ISFINITE = Primitive(
+    "isfinite", {"biu": "1", "f": "isfinite($a)", "c": "isfinite($a.x) && isfinite($a.y)"}, "bool"
+)
+
+# Bits. C takes a shift count modulo the width; NumPy shifts everything out.
+BITWISE_AND = Primitive("bitwise_and", {"biu": "$a & $b"})
+BITWISE_OR = Primitive("bitwise_or", {"biu": "$a | $b"})
+BITWISE_XOR = Primitive("bitwise_xor", {"biu": "$a ^ $b"})
+BITWISE_INVERT = Primitive("bitwise_invert", {"b": "!$a", "iu": "~$a"})
+BITWISE_LEFT_SHIFT = Primitive("bitwise_left_shift", {"iu": "($U)$b < $BITS ? ($U)$a << $b : 0"})
+BITWISE_RIGHT_SHIFT = Primitive(
+    "bitwise_right_shift",
+    {"i": "$a >> min(($U)$b, ($U)($BITS - 1))", "u": "$b < $BITS ? $a >> $b : 0"},
+)
+
+# Comparisons and logic.
 EQUAL = Primitive("equal", {"biuf": "$a == $b", "c": "$a.x == $b.x && $a.y == $b.y"}, "bool")
 NOT_EQUAL = Primitive(
     "not_equal", {"biuf": "$a != $b", "c": "$a.x != $b.x || $a.y != $b.y"}, "bool"
@@ -32,5 +175,7 @@ GREATER = Primitive("greater", {"biuf": "$a > $b"}, "bool")
 GREATER_EQUAL = Primitive("greater_equal", {"biuf": "$a >= $b"}, "bool")
 WHERE = Primitive("where", {"biufc": "$a ? $b : $c"}, conditions=1)
 
+# The parts of a complex number.
 REAL = Primitive("real", {"biuf": "$a", "c": "$a.x"}, "real")
 IMAG = Primitive("imag", {"biuf": "0", "c": "$a.y"}, "real")
+CONJ = Primitive("conj", {"iuf": "$a", "c": "($T)($a.x, -$a.y)"})

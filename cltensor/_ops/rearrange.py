@@ -1,0 +1,62 @@
+"""Rearrangements that strides alone cannot express."""
+
+from collections.abc import Mapping, Sequence
+from itertools import chain
+
+from cltensor._compiler.graph import Node, locate, view
+from cltensor._compiler.primitive import Signature
+from cltensor._core.dtypes import int64
+from cltensor._core.layout import Layout
+from cltensor._core.shapes import Shape, check_axis, check_shape
+from cltensor._ops.concatenate import concatenate
+from cltensor._ops.elementwise import call, copy
+from cltensor._ops.gather import gather
+from cltensor._ops.views import coordinate, positions, reshape
+
+#: Moves the position `$a` by `$d` if the index `$b` is below the shift `$c`, and otherwise by `$e`.
+_SHIFTED = Signature("shifted", (int64,) * 5, int64, "$a + ($b < $c ? $d : $e)")
+
+
+def roll(x: Node, shifts: Mapping[int, int]) -> Node:
+    """`x` rotated along each axis in `shifts`. As a gather, it fuses into whatever reads it."""
+    base, layout = locate(x)
+    if not layout.size or not shifts:
+        return copy(x)
+    position = positions(layout, x.device)
+    for axis, shift in shifts.items():
+        length, stride = x.shape[axis], layout.strides[axis]
+        shift %= length
+        index = coordinate(x.shape, axis, x.device)
+        position = call(
+            _SHIFTED, position, index, shift, (length - shift) * stride, -shift * stride
+        )
+    return gather(base, position)
+
+
+def tile(x: Node, repetitions: Shape) -> Node:
+    """A broadcast along a new axis before each of `x`'s, which is then merged with it."""
+    rank = max(len(x.shape), len(repetitions))
+    counts = (1,) * (rank - len(repetitions)) + repetitions
+    base, (shape, strides, offset) = locate(reshape(x, (1,) * (rank - len(x.shape)) + x.shape))
+    tiled = check_shape([count * length for count, length in zip(counts, shape, strict=True)])
+    repeated = Layout(
+        tuple(chain(*zip(counts, shape, strict=True))),
+        tuple(chain(*((0, stride) for stride in strides))),
+        offset,
+    )
+    return reshape(copy(view(base, repeated)), tiled)
+
+
+def stack(pieces: Sequence[Node], axis: int) -> Node:
+    """`pieces`, which have one shape, joined along a new axis."""
+    if not pieces:
+        raise ValueError("stack needs at least one tensor")
+    shape = pieces[0].shape
+    for number, piece in enumerate(pieces):
+        if piece.shape != shape:
+            raise ValueError(
+                f"stack: tensor {number} has shape {piece.shape}, but tensor 0 has shape {shape}"
+            )
+    axis = check_axis(axis, len(shape) + 1)
+    widened = (*shape[:axis], 1, *shape[axis:])
+    return concatenate([reshape(piece, widened) for piece in pieces], axis)

@@ -1,0 +1,26 @@
+// The real functions that OpenCL C lacks, or defines differently from Python.
+
+// fmod is exact and has the dividend's sign; Python's remainder has the divisor's.
+INLINE bool has_wrong_sign_$T($T rest, $T b) { return rest != 0 && (rest < 0) != (b < 0); }
+
+INLINE $T remainder_$T($T a, $T b) {
+    const $T rest = fmod(a, b);
+    return has_wrong_sign_$T(rest, b) ? rest + b : rest == 0 ? copysign(($T)0, b) : rest;
+}
+
+// floor(a / b) would be wrong where the division rounds up to an integer, as 1 / 0.1 does.
+INLINE $T floor_divide_$T($T a, $T b) {
+    const $T rest = fmod(a, b), multiple = a - rest, rough = multiple / b;
+    if (!isfinite(rough) || isinf(b)) return a / b;
+    // A driver's division may be 2.5 units out, which is past the next integer in a large quotient.
+    const $T quotient = rint(rough + fma(-rough, b, multiple) / b) - has_wrong_sign_$T(rest, b);
+    return copysign(quotient, copysign(($T)1, a) * b);
+}
+
+INLINE $T logaddexp_$T($T a, $T b) {
+    const $T gap = a == b ? 0 : fabs(a - b);  // Equal infinities have no difference.
+    return (a > b ? a : b) + log1p(exp(-gap));
+}
+
+// To a fractional power, -0 and -infinity count as positive; to sqrt they do not.
+INLINE $T radicand_$T($T a) { return a == 0 || isinf(a) ? fabs(a) : a; }
