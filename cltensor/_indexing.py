@@ -5,22 +5,27 @@ steps: first as a view that keeps the axes which arrays index, then as a gather 
 """
 
 import operator
+from itertools import dropwhile
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cltensor._compiler.graph import Node
+from cltensor._compiler.writes import make_exclusive
 from cltensor._core.dtypes import int64
 from cltensor._core.layout import Layout
 from cltensor._core.shapes import broadcast_shapes, check_axis
 from cltensor._core.slicing import BASIC_TYPES, BasicIndex, slice_layout
 from cltensor._handle import Handle
-from cltensor._ops.elementwise import copy
-from cltensor._ops.gather import Pick, gather_picks, without
-from cltensor._ops.host import from_host
+from cltensor._ops.elementwise import apply, cast, copy
+from cltensor._ops.gather import Pick, gather_picks, selected_shape, without
+from cltensor._ops.host import from_object
+from cltensor._ops.nonzero import flat_nonzero, unravel
+from cltensor._ops.primitives import WHERE
+from cltensor._ops.scatter import scatter_picks
 from cltensor._ops.views import reshape
-from cltensor._runtime.device import Device
+from cltensor._runtime.device import Device, lock
 
 H = TypeVar("H", bound=Handle)
 #: Integers or booleans, on the device or on the host.
@@ -72,6 +77,12 @@ def set_item(x: Handle, key: Any, value: Handle) -> None:
     key = key if type(key) is tuple else (key,)
     if not BASIC_TYPES.issuperset(map(type, key)):
         key = tuple(map(_normalized, key))
+        if not BASIC_TYPES.issuperset(map(type, key)):
+            x._check_writable()
+            selection = _select(x._layout, key)
+            if not _fill_mask(x, selection, value):
+                _scatter(x, selection, value)
+            return
     x._viewed(slice_layout(x._layout, key))._assign(value)
 
 
@@ -84,6 +95,46 @@ def index_along(indices: Any, x: Node, axis: int) -> tuple[Node, bool]:
         raise TypeError("indices must be integers, not bool")
     axis = check_axis(axis, len(x.shape))
     return _uploaded(array, axis, x.shape[axis], x.device), True
+
+
+def _fill_mask(x: Handle, selection: _Selection, source: Handle) -> bool:
+    """Write as `where` does, if the key has one mask and everything it selects gets the same."""
+    view, (term, *others), gap = selection
+    after = len(view.shape) - term.axes.stop
+    shape = tuple(dropwhile((1).__eq__, source._layout.shape))
+    if others or not term.is_mask or len(shape) > (after if gap == term.axis else 0):
+        return False
+    if 0 in term.array.shape:
+        return False
+    mask = _on_device(term.array, x._cell._node.device)
+    mask = reshape(mask, mask.shape + (1,) * after)
+
+    def choose(target: Node, value: Node) -> Node:
+        return apply(WHERE, mask, cast(reshape(value, shape), target.dtype), target)
+
+    x._viewed(view)._assign(source, choose)
+    return True
+
+
+def _scatter(x: Handle, selection: _Selection, source: Handle) -> None:
+    cell, name = x._cell, "indexed assignment"
+    rest, picks = _picks(selection, cell._node.device)
+    shape = selected_shape(cell._node, rest, picks, name)
+    # A view of the selection's shape fits the value to it, as it would for a slice.
+    value = x._viewed(Layout(shape, (0,) * len(shape)))._result(source._read(), None)
+    if 0 in shape:
+        return
+    if source._cell is cell:  # Overlap: as a recorded copy, the value is read first.
+        value = copy(value)
+    # Repeated indices matter only if they can get different values.
+    index_shape = broadcast_shapes(*[pick.indices.shape for pick in picks])
+    pairs = zip(reversed(index_shape), reversed(source._layout.shape), strict=False)
+    may_repeat = any(min(pair) > 1 for pair in pairs) and not all(
+        t.is_mask for t in selection.terms
+    )
+    with lock:
+        make_exclusive(cell, copy)
+        scatter_picks(cell._node, rest, picks, value, may_repeat, name)
 
 
 def _normalized(item: Any) -> BasicIndex | _Array:
@@ -113,7 +164,11 @@ def _uploaded(index: NDArray[Any], axis: int, length: int, device: Device) -> No
     for extreme in (int(index.min()), int(index.max())) if index.size else ():
         if not -length <= extreme < length:
             raise IndexError(f"index {extreme} is out of range for axis {axis} of size {length}")
-    return from_host(index, index.dtype.newbyteorder("="), device)
+    return _on_device(index, device)
+
+
+def _on_device(array: _Array, device: Device) -> Node:
+    return array if isinstance(array, Node) else from_object(array, None, device)
 
 
 def _select(layout: Layout, key: tuple[Any, ...]) -> _Selection:
@@ -132,7 +187,7 @@ def _select(layout: Layout, key: tuple[Any, ...]) -> _Selection:
                 kept = 0
                 joined.append((place, axis))
         else:
-            basic += [slice(None)] * taken or [None]
+            basic += [slice(None)] * taken if taken else [None]
             if not taken:  # A 0-d mask selects from a new axis.
                 item, kept = reshape(item, (1,)) if type(item) is Node else item[None], 1
             terms.append(_Term(item, source_axis, axis))
@@ -165,17 +220,27 @@ def _picks(selection: _Selection, device: Device) -> tuple[Layout, list[Pick]]:
     view, terms, gap = selection
     picks = [pick for term in terms for pick in _term_picks(term, view, device)]
     try:
-        shape = broadcast_shapes(*[pick.index.shape for pick in picks])
+        shape = broadcast_shapes(*[pick.indices.shape for pick in picks])
     except ValueError as error:
         raise IndexError(f"the index arrays do not match: {error}") from None
     rest = without(view, [axis for term in terms for axis in term.axes], gap, len(shape))
     after = (1,) * (len(rest.shape) - gap - len(shape))
-    return rest, [p._replace(index=reshape(p.index, p.index.shape + after)) for p in picks]
+    return rest, [p._replace(indices=reshape(p.indices, p.indices.shape + after)) for p in picks]
 
 
 def _term_picks(term: _Term, view: Layout, device: Device) -> list[Pick]:
     array = term.array
+    if term.is_mask:
+        flat = (
+            flat_nonzero(array)
+            if isinstance(array, Node)
+            else _on_device(np.flatnonzero(array), device)
+        )
+        covered = Layout(array.shape, view.strides[term.axes.start : term.axes.stop], view.offset)
+        covered = covered.reshape((covered.size,)) or covered  # One index is cheaper than several.
+        axes = zip(unravel(flat, covered.shape), covered.shape, covered.strides, strict=True)
+        return [Pick(*axis, is_checked=True) for axis in axes]
     length, stride = view.shape[term.axis], view.strides[term.axis]
-    if type(array) is Node:
+    if isinstance(array, Node):
         return [Pick(array, length, stride)]
     return [Pick(_uploaded(array, term.source_axis, length, device), length, stride, True)]

@@ -10,7 +10,7 @@ from cltensor._compiler.primitive import Signature
 from cltensor._compiler.schedule import record_nodes
 from cltensor._core.dtypes import C_TYPES, DType, bool_, int32, int64, uint64
 from cltensor._core.layout import Layout
-from cltensor._core.shapes import broadcast_shapes, check_axis
+from cltensor._core.shapes import Shape, broadcast_shapes, check_axis
 from cltensor._ops.elementwise import call, constant, device_of
 from cltensor._ops.views import positions, reshape
 from cltensor._runtime.device import Device
@@ -32,7 +32,7 @@ _STEP = Signature(
 class Pick(NamedTuple):
     """Integers that choose along one axis. Negative ones count from the end."""
 
-    index: Node
+    indices: Node
     length: int
     stride: int
     #: Whether every one is known to be in range.
@@ -61,7 +61,7 @@ def displace(start: Operand, picks: Sequence[Pick]) -> Node:
 
 
 def check_picks(picks: Sequence[Pick], name: str) -> Operand:
-    """Where all of `picks` are in range. Anywhere else is an `IndexError` of the operation `name`."""
+    """Where all of `picks` are in range. Anywhere else is an `IndexError` that says `name`."""
     is_valid: Operand = True
     for index, length, _, is_checked in picks:
         if not is_checked:
@@ -74,15 +74,21 @@ def check_picks(picks: Sequence[Pick], name: str) -> Operand:
     )
 
 
-def gather_picks(base: Node, rest: Layout, picks: Sequence[Pick], name: str) -> Node:
-    """The elements of `base` at `rest`, moved by `picks`. The shapes broadcast together."""
-    device = device_of(base, *[pick.index for pick in picks])
-    shape = broadcast_shapes(rest.shape, *[pick.index.shape for pick in picks])
-    if 0 in shape:
-        return constant(0, shape, base.dtype, device)
-    if not all(pick.length for pick in picks):
+def selected_shape(base: Node, rest: Layout, picks: Sequence[Pick], name: str) -> Shape:
+    """The shape that `rest` and `picks` broadcast to, after the checks that need no data."""
+    device_of(base, *[pick.indices for pick in picks])
+    shape = broadcast_shapes(rest.shape, *[pick.indices.shape for pick in picks])
+    if 0 not in shape and not all(pick.length for pick in picks):
         raise IndexError(f"{name}: every index is out of range for an axis of size 0")
-    return gather(base, displace(positions(rest, device), picks), check_picks(picks, name))
+    return shape
+
+
+def gather_picks(base: Node, rest: Layout, picks: Sequence[Pick], name: str) -> Node:
+    """The elements of `base` at `rest`, moved by `picks`."""
+    shape = selected_shape(base, rest, picks, name)
+    if 0 in shape:
+        return constant(0, shape, base.dtype, base.device)
+    return gather(base, displace(positions(rest, base.device), picks), check_picks(picks, name))
 
 
 def take(x: Node, indices: Node, axis: int, name: str = "take", is_checked: bool = False) -> Node:
@@ -117,7 +123,7 @@ def without(layout: Layout, axes: Sequence[int], gap: int, width: int) -> Layout
 
 
 def require(condition: Node, error: type[Exception], message: str) -> Node:
-    """`condition`, marked so that reading anything computed from it raises if any of it is false."""
+    """`condition`, marked so that reading anything computed from it raises if any is false."""
     flag, index = fault_flag(condition.device, error, message)
     return call(_REQUIRE, condition, address(flag), index)
 

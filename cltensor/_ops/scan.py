@@ -1,0 +1,134 @@
+"""Running sums, products and maxima along an axis; see `scan.cl`."""
+
+from functools import cache
+from math import prod
+
+from cltensor._compiler.conversions import convert, from_memory, to_memory
+from cltensor._compiler.graph import Node, view
+from cltensor._compiler.primitive import Reducer
+from cltensor._core.dtypes import (
+    C_STORAGE_TYPES,
+    C_TYPES,
+    DType,
+    compute_dtype,
+    float16,
+    int32,
+    int64,
+)
+from cltensor._core.layout import Layout
+from cltensor._core.shapes import ceil_divide, check_axis, power_of_two_above
+from cltensor._ops.elementwise import cast, constant
+from cltensor._ops.launch import allocate, dense, launch, load_kernel
+from cltensor._ops.reduce import Rows, accumulated_dtype, arithmetic_reducer
+from cltensor._runtime.device import Device, Traits
+from cltensor._runtime.programs import Kernel
+
+GROUP = 256
+#: By the size of a value, how many a team's member scans in a turn. Fits 16 KiB of local memory.
+_RUNS = {1: 13, 2: 13, 4: 13, 8: 5, 16: 1}
+_TILES_PER_CHUNK = 8
+#: The bounds on one work-item's chunk. The upper one limits the rounding error.
+_SHORTEST_CHUNK, _LONGEST_CHUNK = 64, 4096
+
+
+def cumulative(
+    x: Node, axis: int, dtype: DType | None, include_initial: bool = False, is_product: bool = False
+) -> Node:
+    """The running sum or product, with dtypes as in `reduce.total`."""
+    dtype = accumulated_dtype(x.dtype) if dtype is None else dtype
+    axis = check_axis(axis, len(x.shape))
+    if 0 in x.shape:
+        return constant(int(is_product), _lengthened(x, axis, include_initial), dtype, x.device)
+    reducer = arithmetic_reducer(compute_dtype(dtype), is_product)
+    return scan(cast(x, dtype) if dtype == float16 else x, axis, reducer, dtype, include_initial)
+
+
+def running_maximum(x: Node) -> Node:
+    """Of a vector of integers, which is not empty and has no negative ones."""
+    return scan(x, 0, _maximum(x.dtype), x.dtype)
+
+
+def scan(x: Node, axis: int, reducer: Reducer, dtype: DType, include_initial: bool = False) -> Node:
+    """Every prefix along `axis` of `x`, which is not empty, folded by a reducer of one field."""
+    device, traits = x.device, x.device.traits
+    outer, length, columns = prod(x.shape[:axis]), x.shape[axis], prod(x.shape[axis + 1 :])
+    source = dense(x)
+    run = _RUNS[reducer.dtypes[0].itemsize]
+    in_teams = columns == 1 and has_teams(traits)
+    kernel = _kernel(device, x.dtype, reducer, dtype, in_teams)
+    if in_teams:
+        chunk = _TILES_PER_CHUNK * GROUP * run
+    elif traits.kind == "cpu":
+        chunk = _LONGEST_CHUNK
+    else:
+        chunk = power_of_two_above(outer * length * columns // (1024 * traits.compute_units))
+        chunk = min(max(chunk, _SHORTEST_CHUNK), _LONGEST_CHUNK)
+    chunks = ceil_divide(length, chunk)
+
+    carries = source
+    if chunks > 1:  # Nothing follows the last chunk, so only whole ones need a total.
+        whole = Layout(
+            (outer, chunks - 1, chunk, columns), (length * columns, chunk * columns, columns, 1)
+        )
+        rows = Rows(view(source, whole), 2, keepdims=False)
+        carries = scan(rows.fold(reducer, rows.x), 1, reducer, reducer.dtypes[0])
+
+    result = allocate(_lengthened(x, axis, include_initial), dtype, device, [source])
+    arguments = (result, source, carries, outer, length, chunk, chunks, int(include_initial))
+    pieces = outer * chunks
+    if in_teams:
+        team = min(power_of_two_above(ceil_divide(length, run)), GROUP)
+        launch(kernel, (pieces * team,), (GROUP,), *arguments, team.bit_length() - 1)
+    else:
+        group = plain_group(kernel)
+        width = min(power_of_two_above(columns), group)
+        height = 1 if traits.kind == "cpu" and length > _SHORTEST_CHUNK else group // width
+        launch(kernel, (columns, pieces), (width, height), *arguments, columns)
+    return result
+
+
+def has_teams(traits: Traits) -> bool:
+    """Whether the device suits kernels in which a large work-group shares local memory."""
+    return traits.kind == "gpu" and traits.local_bytes >= 16384 and traits.max_group_size >= GROUP
+
+
+def plain_group(kernel: Kernel) -> int:
+    """A work-group size for a kernel whose work-items do not cooperate."""
+    return min(kernel.max_group_size, kernel.device.traits.max_group_size, 128)
+
+
+def index_dtype(length: int) -> DType:
+    """The narrowest dtype in which kernels count to `length`."""
+    return int32 if length < 2**31 else int64
+
+
+def _lengthened(x: Node, axis: int, extra: int) -> tuple[int, ...]:
+    return (*x.shape[:axis], x.shape[axis] + extra, *x.shape[axis + 1 :])
+
+
+@cache
+def _kernel(
+    device: Device, source: DType, reducer: Reducer, result: DType, in_teams: bool
+) -> Kernel:
+    (state,) = reducer.dtypes
+    return load_kernel(
+        device,
+        "scan.cl",
+        "scan",
+        source_type=C_STORAGE_TYPES[source],
+        result_type=C_STORAGE_TYPES[result],
+        scan_type=C_TYPES[state],
+        identity=reducer.identity[0],
+        merge=reducer.merge,
+        headers="\n".join(reducer.headers),
+        load=convert(from_memory("element", source), source, state),
+        store=to_memory("value", result),
+        in_teams=int(in_teams),
+        group=GROUP,
+        run=_RUNS[state.itemsize],
+    )
+
+
+@cache
+def _maximum(dtype: DType) -> Reducer:
+    return Reducer("max", (dtype,), ("0",), "a0 = max(a0, b0);")
