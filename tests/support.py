@@ -3,6 +3,10 @@
 import dataclasses
 import functools
 import math
+import os
+import subprocess
+import sys
+import textwrap
 
 import numpy as np
 from hypothesis import strategies as st
@@ -142,3 +146,11 @@ ACTIVATIONS = {
     "gelu": lambda x: x / 2 * _erfc(-x / math.sqrt(2)),
     "silu": lambda x: x * (1 + np.tanh(x / 2)) / 2,
 }
+
+
+def run_python(code, **variables):
+    """The output of `code`, which sees `ct` and must succeed, in a new process."""
+    command = [sys.executable, "-c", "import cltensor as ct\n" + textwrap.dedent(code)]
+    done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
