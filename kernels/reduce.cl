@@ -15,7 +15,9 @@
 #define LANES $lanes
 #define PACKED $packed
 #define MAX_GROUP $max_group
-#define BLOCK_TURNS 16
+// A CPU needs independent sums to hide their latency; a GPU has other work-items for that.
+#define STATES (ALONG && $on_gpu ? 1 : LANES)
+#define BLOCK_TURNS (STATES < LANES ? 8 : 16)
 // If not zero, a row takes at most this many turns, and stays in registers between passes.
 #define HELD_TURNS $held_turns
 

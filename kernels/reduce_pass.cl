@@ -7,13 +7,13 @@ for (index_t block = step_begin; block < step_end; block += BLOCK_TURNS * turn_s
     $blocks
     const index_t block_end = min(step_end, block + BLOCK_TURNS * turn_steps);
     EACH_STEP $absorb
-    UNROLL for (int lane = 0; lane < LANES; lane++) { $merge_block }
+    UNROLL for (int lane = 0; lane < STATES; lane++) { $merge_block }
     if (HELD_TURNS) break;
 }
 
 #if IN_TEAMS && $folds
 #if ALONG
-UNROLL for (int lane = 1; lane < LANES; lane++) { $merge_lanes }
+UNROLL for (int lane = 1; lane < STATES; lane++) { $merge_lanes }
 #endif
 $shared
 UNROLL for (int lane = 0; lane < (ALONG ? 1 : LANES); lane++) {

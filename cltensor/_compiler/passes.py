@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from cltensor._compiler.source import Writer, declare_state, merge
+from cltensor._compiler.source import Writer, declare_state, merge, merge_block
 from cltensor._compiler.terms import Access, Fold, Store, Term, Work, walk
 from cltensor._core.dtypes import C_TYPES
 from cltensor._runtime.programs import fill_source
@@ -52,6 +52,10 @@ def find_passes(work: Work) -> list[Pass]:
     return passes
 
 
+def is_one_pass(passes: list[Pass]) -> bool:
+    return len(passes) == 2 and not passes[1].stores
+
+
 def is_per_row(work: Work, store: Store) -> bool:
     return store.target.strides.keys().isdisjoint(work.reduced)
 
@@ -89,12 +93,12 @@ def write_pass(writer: Writer, each: Pass, is_along: bool) -> str:
         total, block, shared = (
             [writer.variable(stem) for _ in reducer.dtypes] for stem in ("total", "block", "shared")
         )
-        mine, first, blocks[fold] = _at(total, "lane"), _at(total, "0"), _at(block, "lane")
+        mine, first, blocks[fold] = _at(total, "lane"), _at(total, "0"), _at(block, "lane % STATES")
         slots["totals"] += declare_state(reducer, total, writer.lanes.width)
         slots["blocks"] += declare_state(reducer, block, writer.lanes.width)
         for dtype, name in zip(reducer.dtypes, shared, strict=True):
             slots["shared"] += f"local {C_TYPES[dtype]} {name}[MAX_GROUP];"
-        slots["merge_block"] += merge(reducer, mine, blocks[fold])
+        slots["merge_block"] += merge_block(fold, mine, blocks[fold])
         slots["merge_lanes"] += merge(reducer, first, mine)
         slots["share"] += _assign(_at(shared, "seat"), mine)
         slots["merge_shared"] += merge(reducer, _at(shared, "seat"), _at(shared, "partner"))

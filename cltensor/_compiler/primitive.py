@@ -100,6 +100,12 @@ class Reducer:
     #: The field that is the reduction's result.
     result: int = 0
     headers: tuple[str, ...] = ()
+    #: In place of `merge`, folds one element, whose operands `b0`, `b1`... have the first dtypes.
+    #: After a short block of elements, `close` makes a state of `a0`, `a1`...
+    absorb: str = ""
+    close: str = ""
+    #: Whether `absorb` is only a shortcut for elements that arrive in the order of their positions.
+    absorbs_in_order: bool = False
 
 
 def type_names(dtype: DType) -> dict[str, str]:

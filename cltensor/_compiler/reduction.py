@@ -3,7 +3,14 @@
 from dataclasses import dataclass, replace
 
 from cltensor._compiler.elementwise import GPU_GROUP, NARROW_ON_CPU, gpu_lanes
-from cltensor._compiler.passes import Pass, find_passes, hold_between_passes, is_per_row, write_pass
+from cltensor._compiler.passes import (
+    Pass,
+    find_passes,
+    hold_between_passes,
+    is_one_pass,
+    is_per_row,
+    write_pass,
+)
 from cltensor._compiler.plan import Draft
 from cltensor._compiler.source import Lanes, Writer
 from cltensor._compiler.terms import (
@@ -63,9 +70,9 @@ class _Grid:
 def lower_reduction(draft: Draft, work: Work) -> None:
     passes = find_passes(work)
     grid = _choose_grid(draft.traits, work)
-    if len(passes) == 2 and not passes[1].stores:
+    if is_one_pass(passes):
         outer = _outer_reduced_axes(draft.traits, work, grid)
-        splits = 1 if outer else _choose_splits(draft.traits, grid)
+        splits = 1 if outer else _choose_splits(draft.traits, work, grid)
         if outer or splits > 1:
             lower_reduction(draft, _reduce_partly(draft, work, passes[0], outer, splits))
             return
@@ -95,9 +102,11 @@ def _choose_grid(traits: Traits, work: Work) -> _Grid:
     total = min(GPU_GROUP, traits.max_group_size)
     if is_along:
         lanes = gpu_lanes(work, "step", reduced)
-        # With rows to spare, each work-item takes several turns, and the teams stay small.
-        turns = 4 if rows * length >= 16 * total * lanes.width * traits.compute_units else 1
-        team = min(total, power_of_two_above(ceil_divide(length, lanes.width * turns)))
+        # With rows to spare, each work-item takes many turns, and there is less to merge.
+        spare = rows * length // (total * lanes.width * 4 * traits.compute_units)
+        turns = min(max(spare, 1), 32 if is_one_pass(find_passes(work)) else 4)
+        fewest = min(32, ceil_divide(length, lanes.width * min(turns, 4)))
+        team = min(total, power_of_two_above(max(ceil_divide(length, lanes.width * turns), fewest)))
         return _Grid(kept, reduced, True, lanes, (team, total // team))
     lanes = gpu_lanes(work, "column", kept[-1:])
     team = min(power_of_two_above(ceil_divide(length, 16)), max(total // 32, 1))
@@ -115,19 +124,21 @@ def _outer_reduced_axes(traits: Traits, work: Work, grid: _Grid) -> list[int]:
     return [axis for run in outer for axis in run.axes] if inner.length >= 16 else []
 
 
-def _choose_splits(traits: Traits, grid: _Grid) -> int:
+def _choose_splits(traits: Traits, work: Work, grid: _Grid) -> int:
     """Into how many pieces to cut each row, to fill the device and to keep chains short."""
     turns = ceil_divide(run_size(grid.reduced), grid.stride)
     x, y, layers = grid.items(1)
     groups = ceil_divide(x, grid.group[0]) * ceil_divide(y, grid.group[1]) * layers
-    if traits.kind == "cpu":
-        # Walking down few rows at a time keeps what the prefetcher has fetched in cache.
-        fill = (
-            min(4 * traits.compute_units // groups, turns // 256) if grid.is_along else turns // 32
-        )
-        return max(fill if turns >= 128 else 1, ceil_divide(turns, _LONGEST_CHAIN))
-    fill = min(8 * traits.compute_units // groups, turns // 4) if turns >= 32 else 1
-    return max(fill, ceil_divide(turns, _LONGEST_CHAIN))
+    largest = max(map(work.reach, work.accesses()))
+    if traits.kind == "gpu":
+        wanted = min(8 * traits.compute_units // groups, turns // 4) if turns >= 32 else 1
+    elif grid.is_along or largest < work.size(work.kept + work.reduced):
+        wanted = min(4 * traits.compute_units // groups, turns // 256)
+    else:  # Walking down few rows at a time keeps what the prefetcher has fetched in cache.
+        wanted = turns // 32 if turns >= 128 else 1
+    # Where broadcasting makes the grid far larger than its inputs, the pieces must not be.
+    room = max(largest, 1 << 22) // (8 * work.size(work.kept))
+    return max(min(max(wanted, ceil_divide(turns, _LONGEST_CHAIN)), room), 1)
 
 
 def _reduce_partly(draft: Draft, work: Work, first: Pass, outer: list[int], splits: int) -> Work:
@@ -152,7 +163,7 @@ def _reduce_partly(draft: Draft, work: Work, first: Pass, outer: list[int], spli
     grid = _choose_grid(draft.traits, replace(part, kept=part.kept[:-1]))
     _launch(draft, part, grid, [first], splits, split_axis)
     for fold, targets in partials.items():
-        fold.operands = targets
+        fold.operands, fold.takes_states = targets, True
     remaining = [store for store in work.stores if is_per_row(work, store)]
     return Work(work.lengths, work.kept, [split_axis, *outer], remaining)
 

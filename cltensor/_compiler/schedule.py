@@ -5,7 +5,7 @@ from typing import Any
 from weakref import ref
 
 from cltensor._compiler.evaluation import IS_EAGER, check, run
-from cltensor._compiler.graph import Node, Operation, locate
+from cltensor._compiler.graph import ADDRESS, Node, Operation, locate
 from cltensor._compiler.sketch import Sketch
 from cltensor._core.dtypes import DType
 from cltensor._core.layout import Layout
@@ -54,7 +54,7 @@ def evaluate(nodes: Iterable[Node]) -> None:
     with lock:
         roots = []
         for node in nodes:
-            if type(node.op) is Layout:
+            if type(node.op) is Layout or node.op is ADDRESS:
                 node = node.operands[0]
             if node.op is not None:
                 roots.append(node)
@@ -127,7 +127,8 @@ def _lighten(node: Node) -> None:
         if IS_EAGER:
             evaluate([node])
             node.device.wait()
-            check(node)
+            if node.op is not ADDRESS:
+                check(node)
             return
         is_spent = node.weight >= SPENT
         node.weight = len(Sketch((node,)).entries)

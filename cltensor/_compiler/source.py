@@ -64,12 +64,28 @@ def needs_wide_indices(draft: Draft, work: Work) -> bool:
     return draft.traits.kind == "cpu" or largest > _LARGEST_NARROW_INDEX
 
 
-def merge(reducer: Reducer, state: Iterable[str], other: Iterable[str]) -> str:
-    """Statements that fold the fields `other` into the variables `state`."""
-    fields = list(enumerate(zip(reducer.dtypes, state, other, strict=True)))
-    read = " ".join(f"{C_TYPES[t]} a{i} = {a}, b{i} = {b};" for i, (t, a, b) in fields)
-    write = " ".join(f"{a} = a{i};" for i, (_, a, _) in fields)
-    return f"{{ {read} {reducer.merge} {write} }}"
+def merge(
+    reducer: Reducer, state: Sequence[str], other: Sequence[str], code: str | None = None
+) -> str:
+    """Statements that fold the fields `other` into the variables `state`, by the reducer's `merge`
+    unless `code` is given."""
+    types = [C_TYPES[dtype] for dtype in reducer.dtypes]
+    read = [
+        f"{types[i]} {x}{i} = {v};"
+        for x, vs in (("a", state), ("b", other))
+        for i, v in enumerate(vs)
+    ]
+    write = [f"{variable} = a{i};" for i, variable in enumerate(state)]
+    return " ".join(["{", *read, reducer.merge if code is None else code, *write, "}"])
+
+
+def merge_block(fold: Fold, total: Sequence[str], block: Sequence[str]) -> str:
+    """Statements that fold a finished block of elements into a total."""
+    reducer = fold.reducer
+    close = (
+        "" if fold.takes_states or not reducer.close else merge(reducer, block, [], reducer.close)
+    )
+    return close + merge(reducer, total, block)
 
 
 class Writer:
@@ -227,10 +243,12 @@ class _Scope:
     def fold(self, fold: Fold, state: Sequence[str]) -> None:
         reducer = fold.reducer
         self.writer.arguments.headers.update(dict.fromkeys(reducer.headers))
-        fields = zip(fold.operands, reducer.dtypes, strict=True)
-        self.lines.append(
-            merge(reducer, state, [convert(self.value(t), t.dtype, d) for t, d in fields])
-        )
+        fields = zip(fold.operands, reducer.dtypes, strict=False)
+        values = [convert(self.value(term), term.dtype, dtype) for term, dtype in fields]
+        is_shuffled = fold.loop_axis is None and len(self.writer.indices["step"]) > 1
+        must_merge = fold.takes_states or (reducer.absorbs_in_order and is_shuffled)
+        code = None if must_merge else reducer.absorb or None
+        self.lines.append(merge(reducer, state, values, code))
 
     def element(self, access: Access, is_target: bool = False) -> str:
         writer = self.writer
@@ -285,7 +303,7 @@ class _Scope:
                 declare_total=declare_state(reducer, total),
                 declare_block=declare_state(reducer, block),
                 absorb="\n".join(inner.lines),
-                merge_block=merge(reducer, total, block),
+                merge_block=merge_block(fold, total, block),
             )
         )
         return total[fold.field]

@@ -84,6 +84,8 @@ class Fold:
     #: Which field of the final state the term stands for.
     field: int
     loop_axis: int | None = None
+    #: Whether the operands are whole states from an earlier kernel, rather than elements.
+    takes_states: bool = False
 
 
 @dataclass(eq=False, slots=True)

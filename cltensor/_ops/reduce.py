@@ -101,9 +101,7 @@ def variance(x: Node, axis: Axes, correction: float, keepdims: bool) -> Node:
         parts = (variance(apply(part, x), axis, correction, keepdims) for part in (REAL, IMAG))
         return binary(ADD, *parts)
     rows, dtype = Rows(x, axis, keepdims), compute_dtype(_statistic_dtype(x))
-    # Zero times the element, so that one that is not finite gives NaN even when it is alone.
-    fields = (rows.x, constant(1, (), dtype, x.device), binary(MULTIPLY, cast(rows.x, dtype), 0))
-    squares = rows.fold(_moments(dtype), *fields, empty=0)
+    squares = rows.fold(_moments(dtype), rows.x, empty=0)
     return binary(DIVIDE, squares, float(max(rows.length - correction, 0)))
 
 
@@ -146,19 +144,39 @@ def _extreme_index(dtype: DType, is_max: bool, is_long: bool) -> Reducer:
         " ties = b0 == a0 || (b0 != b0 && a0 != a0);"
         " a1 = wins || (ties && b1 < a1) ? b1 : a1; a0 = wins ? b0 : a0;"
     )
-    index, last = (int64, "LONG_MAX") if is_long else (int32, "INT_MAX")
-    return Reducer(name, (dtype, index), (_worst(name, dtype, is_max), last), merge, result=1)
+    absorb = (
+        f"const bool wins = !(b0 {'<=' if is_max else '>='} a0) && a0 == a0;"
+        " a1 = wins ? b1 : a1; a0 = wins ? b0 : a0;"
+    )
+    # If no element beats the identity then all equal it, and the first is the answer.
+    identity = (_worst(name, dtype, is_max), "0")
+    return Reducer(
+        name,
+        (dtype, int64 if is_long else int32),
+        identity,
+        merge,
+        1,
+        absorb=absorb,
+        absorbs_in_order=True,
+    )
 
 
 @cache
 def _moments(dtype: DType) -> Reducer:
-    """Chan's update of (mean, count, sum of squared deviations), which does not cancel."""
+    """Chan's merge of (origin, count, mean past the origin, sum of squared deviations).
+
+    The origin is one of the elements, so a large mean costs no accuracy. Within a block the last
+    two fields are plain sums of the distances from it and of their squares, which need no division.
+    """
     name = C_TYPES[dtype]
+    absorb = f"a0 = a1 == 0 ? b0 : a0; const {name} gap = b0 - a0; a1 += 1; a2 += gap; a3 = fma(gap, gap, a3);"
+    close = f"const {name} mean = a2 / max(a1, ({name})1); a3 = fma(-mean, a2, a3); a2 = mean;"
     merge = (
-        f"const {name} gap = b0 - a0, count = a1 + b1, share = b1 / max(count, ({name})1);"
-        " a0 = fma(gap, share, a0); a2 = fma(gap * (a1 * share), gap, a2 + b2); a1 = count;"
+        f"a0 = a1 == 0 ? b0 : a0; const {name} gap = b1 == 0 ? 0 : (b0 - a0) + (b2 - a2),"
+        f" count = a1 + b1, share = b1 / max(count, ({name})1);"
+        " a2 = fma(gap, share, a2); a3 = fma(gap * (a1 * share), gap, a3 + b3); a1 = count;"
     )
-    return Reducer("var", (dtype,) * 3, ("0",) * 3, merge, result=2)
+    return Reducer("var", (dtype,) * 4, ("0",) * 4, merge, 3, absorb=absorb, close=close)
 
 
 def _worst(name: str, dtype: DType, is_max: bool) -> str:

@@ -10,7 +10,7 @@ class MemoryStats(NamedTuple):
     """A device's memory, in bytes."""
 
     active: int  #: In buffers that tensors or recorded work need.
-    cached: int  #: In idle buffers, kept for reuse.
+    cached: int  #: In idle buffers kept for reuse, and in the padding of active ones.
     peak: int  #: The most that was active at once.
     total: int  #: The size of the device.
 

@@ -27,15 +27,15 @@ class Profile:
     host_calls: int = 0
     #: Launches by kernel name.
     kernels: Counter[str] = field(default_factory=Counter)
-    _events: list[tuple[str, cl.Event]] | None = field(default=None, repr=False)
+    _timed: cl.CommandQueue | None = field(default=None, repr=False)
+    _events: list[tuple[str, cl.Event]] = field(default_factory=list, repr=False)
 
     def seconds(self) -> dict[str, float]:
         """Device time by kernel name. Empty unless the profile named a device to time."""
         totals: dict[str, float] = {}
-        for name, event in self._events or []:
-            if event.command_queue.properties & cl.command_queue_properties.PROFILING_ENABLE:
-                event.wait()
-                totals[name] = totals.get(name, 0) + (event.profile.end - event.profile.start) / 1e9
+        for name, event in self._events:
+            event.wait()
+            totals[name] = totals.get(name, 0) + (event.profile.end - event.profile.start) / 1e9
         return totals
 
     def __str__(self) -> str:
@@ -59,12 +59,13 @@ def profile(*, time: Device | None = None) -> Iterator[Profile]:
     With `time`, a device, also measure how long each kernel runs on it. Recorded work counts
     when it is launched, so call `evaluate` inside the block.
     """
-    result = Profile(_events=None if time is None else [])
+    result = Profile()
     with lock:
         if time is not None:
             time.wait()
             untimed, timed = time.queue, cl.command_queue_properties.PROFILING_ENABLE
-            time.queue = cl.CommandQueue(time.context, properties=timed)
+            outer = next((p._timed for p in active if p._timed is untimed), None)
+            time.queue = result._timed = outer or cl.CommandQueue(time.context, properties=timed)
         active.append(result)
     try:
         yield result
@@ -81,11 +82,11 @@ def note(count: Count) -> None:
         setattr(running, count, getattr(running, count) + 1)
 
 
-def note_launch(name: str, event: cl.Event) -> None:
+def note_launch(name: str, queue: cl.CommandQueue, event: cl.Event) -> None:
     for running in active:
         running.launches += 1
         running.kernels[name] += 1
-        if running._events is not None:
+        if running._timed is queue:
             running._events.append((name, event))
 
 

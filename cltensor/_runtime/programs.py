@@ -56,7 +56,7 @@ class Kernel:
         except cl.Error as error:
             raise device.failure(error) from error
         if profiling.active:
-            profiling.note_launch(self.name, event)
+            profiling.note_launch(self.name, device.queue, event)
 
 
 @cache

@@ -14,7 +14,8 @@ CORES = ("cpu", "portable", "mma", "hopper")
 Sizes = tuple[int, int, int, int]
 
 _SPLITS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256, 512, 1024)
-_LAUNCH_CYCLES = 8000
+_LAUNCH_CYCLES = 14000
+_MEMORY_LATENCY = 700
 # For one compute unit:
 _BYTES_PER_CYCLE = 12
 _SUMS_IN_FLIGHT = 32768
@@ -79,9 +80,11 @@ def cycles(method: Matmul, traits: Traits, sizes: Sizes, operand: DType) -> floa
     if tile:
         # Besides its multiply-adds, a work-item reads its operands, and helps to stage them.
         reading = 1.5 / tile.item_rows + 1.5 / tile.item_columns + 10 / height + 10 / width
-        in_flight = min(tiles_per_unit * height * width, _SUMS_IN_FLIGHT)
-        rate = 128 * min(4 / operand.itemsize, 1) / (1 + reading) * in_flight / (in_flight + 3000)
-        tile_cycles = height * width * (min(tile_depth, depth) + 32) / rate
+        rate = 128 * min(4 / operand.itemsize, 1) / (1 + reading)
+        # The wait for each slice is shared among the work-groups that are resident together.
+        resident = min(tiles_per_unit, max(_SUMS_IN_FLIGHT // (height * width), 1), 8)
+        waiting = _MEMORY_LATENCY / max(tile.depth, 4) / resident
+        tile_cycles = (min(tile_depth, depth) + 16) * (height * width / rate + waiting)
     else:
         rate = _TENSOR_RATES[method.core, operand] * (1.15 if width > BLOCK else 1)
         tile_cycles = height * width * (tile_depth / rate + 0.2)

@@ -50,7 +50,7 @@ def saved_path() -> Path:
 def save(device: Device, table: Table) -> Path:
     """Record `table` for `device`, keeping other devices' tiles, and never half a file."""
     path = saved_path()
-    content = {"version": FORMAT_VERSION, "devices": _read_saved(path) | {device.name: table}}
+    content = {"version": FORMAT_VERSION, "devices": read_saved(path) | {device.name: table}}
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as file:
         json.dump(content, file)
@@ -64,7 +64,7 @@ def _tables(device: Device) -> list[Table]:
     """By device, architecture, vendor and kind of device."""
     traits = device.traits
     try:
-        saved = _read_saved(saved_path())
+        saved = read_saved(saved_path())
     except ValueError as error:
         warnings.warn(f"{error}; using the default tiles", stacklevel=2)
         saved = {}
@@ -74,7 +74,7 @@ def _tables(device: Device) -> list[Table]:
     return [saved.get(device.name, {}), *(shipped[name] for name in names if name in shipped)]
 
 
-def _read_saved(path: Path) -> dict[str, Table]:
+def read_saved(path: Path) -> dict[str, Table]:
     try:
         content = json.loads(path.read_bytes())
         if content["version"] != FORMAT_VERSION:
