@@ -13,7 +13,7 @@ INLINE long $name(global const $storage_type *sorted, long length, const $type v
 #else
         const bool is_before = !(element >= value) & (element == element);
 #endif
-        start += is_before ? length - length / 2 : 0;
+        start += (length - length / 2) & -(long)is_before;
     }
     return start;
 }

@@ -260,3 +260,10 @@ def test_repeat_with_uneven_counts(device):
 def test_bad_repeats(counts):
     with pytest.raises(ValueError, match="repeats"):
         ct.repeat(ct.zeros(4), counts if counts == -1 else ct.asarray(counts))
+
+
+def test_checked_gathers_share_a_plan(monkeypatch):
+    x, indices = ct.asarray(np.arange(1000)), ct.asarray(np.arange(1000))
+    ct.evaluate(x[indices])
+    monkeypatch.setattr("cltensor._compiler.evaluation.make_plan", None)
+    assert_equal(x[indices], np.arange(1000))

@@ -41,7 +41,7 @@ def test_nonzero(data, dtype, shape, keepdims):
     assert_equal(ct.count_nonzero(x, axis=axis, keepdims=keepdims), counts)
 
 
-@pytest.mark.parametrize("size", [31, 32, 33, 140_013])
+@pytest.mark.parametrize("size", [31, 32, 33, 300_013])
 @pytest.mark.parametrize("share", [0, 0.01, 0.5, 1])
 def test_nonzero_reads_back_only_a_size(device, size, share):
     array = np.random.default_rng(0).random(size) < share
@@ -49,6 +49,7 @@ def test_nonzero_reads_back_only_a_size(device, size, share):
         (got,) = ct.nonzero(ct.asarray(array))
     assert (counts.status_reads, counts.downloads) == (1, 0)
     assert_equal(got, np.flatnonzero(array))
+    assert_equal(ct.count_nonzero(ct.asarray(array[None]), keepdims=True), [[array.sum()]])
 
 
 @covers(ct.searchsorted)
@@ -121,9 +122,9 @@ def test_isin(data, dtype, shape, count, invert):
     assert_equal(got, (array[..., None] == candidates).any(-1) != invert)
 
 
-@pytest.mark.parametrize(("lowest", "highest"), [(-9000, 9000), (-(2**63), 2**63 - 1)])
+@pytest.mark.parametrize(("lowest", "highest"), [(-90_000, 90_000), (-(2**63), 2**63 - 1)])
 def test_isin_with_many_integers(device, lowest, highest):
-    candidates = np.random.default_rng(0).integers(lowest, highest, 5000)
+    candidates = np.random.default_rng(0).integers(lowest, highest, 30_000)
     array = np.concatenate([candidates[::3], candidates + 1, [-(2**63), 2**63 - 1]])
     assert_equal(ct.isin(ct.asarray(array), ct.asarray(candidates)), np.isin(array, candidates))
 

@@ -2,15 +2,14 @@
 
 from typing import Literal
 
-from cltensor._core.dtypes import Scalar, bool_, int64
+from cltensor._core.dtypes import Scalar
 from cltensor._core.shapes import Axes
 from cltensor._indexing import index_along
+from cltensor._ops import nonzero as finding
 from cltensor._ops import reduce
-from cltensor._ops.elementwise import apply, cast
+from cltensor._ops.elementwise import apply
 from cltensor._ops.gather import take
-from cltensor._ops.nonzero import flat_nonzero, unravel
 from cltensor._ops.primitives import WHERE
-from cltensor._ops.scan import index_dtype
 from cltensor._ops.search import comparable, search
 from cltensor._tensor import Tensor, as_operand, read, wrap
 
@@ -29,8 +28,7 @@ def argmin(x: Tensor, /, *, axis: int | None = None, keepdims: bool = False) -> 
 
 def count_nonzero(x: Tensor, /, *, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """How many elements along `axis` are not zero. NaN is not zero."""
-    counts = reduce.total(cast(read(x), bool_), axis, index_dtype(x.size), keepdims)
-    return wrap(cast(counts, int64))
+    return wrap(finding.count_nonzero(read(x), axis, keepdims))
 
 
 def nonzero(x: Tensor, /) -> tuple[Tensor, ...]:
@@ -41,7 +39,7 @@ def nonzero(x: Tensor, /) -> tuple[Tensor, ...]:
     node = read(x)
     if not node.shape:
         raise ValueError("a 0-d tensor has no coordinates: reshape it to (1,) for nonzero")
-    return tuple(map(wrap, unravel(flat_nonzero(node), node.shape)))
+    return tuple(map(wrap, finding.unravel(finding.flat_nonzero(node), node.shape)))
 
 
 def searchsorted(

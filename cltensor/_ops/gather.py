@@ -131,7 +131,8 @@ def require(condition: Node, error: type[Exception], message: str) -> Node:
 def fault_flag(device: Device, error: type[Exception], message: str) -> tuple[Node, int]:
     """A node of `int` flags and an index into it, for a kernel to set when it finds `error`."""
     fault = Fault(device, error, message)
-    return stored(fault.page, (fault.index + 1,), int32, device, (fault,)), fault.index
+    # Only the node's address is used. A shape that varied would need a new plan for every flag.
+    return stored(fault.page, (1,), int32, device, (fault,)), fault.index
 
 
 def _integers(indices: Node, name: str) -> Node:

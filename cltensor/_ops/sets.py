@@ -20,8 +20,8 @@ from cltensor._ops.views import reshape, select
 
 #: Up to this many candidates, each is compared with every element.
 _FEW_CANDIDATES = 16
-#: From this many integers, it is worth waiting to learn whether a table of their range is small.
-_MANY_CANDIDATES = 1 << 12
+#: From this many, it is worth waiting to learn whether a table of the candidates' range is small.
+_MANY_INTEGERS = 1 << 16
 
 _DISTANCE = Signature("distance", (uint64, uint64), uint64, "$a - $b")
 
@@ -71,7 +71,7 @@ def is_in(elements: Operand, candidates: Operand) -> Node:
         numbers = Runs(concatenate([candidates, reshape(x, (prod(x.shape),))], 0), True).inverse()
         own = reshape(select(numbers, (slice(count, None),)), x.shape)
         return is_in(own, select(numbers, (slice(count),)))
-    if x.dtype.kind != "f" and count >= _MANY_CANDIDATES:
+    if x.dtype.kind != "f" and count + prod(x.shape) >= _MANY_INTEGERS:
         lowest, highest = (reduce.extreme(candidates, 0, False, is_max) for is_max in (False, True))
         span = read_size(call(_DISTANCE, highest, lowest)) + 1
         if span <= 8 * (count + prod(x.shape)):
