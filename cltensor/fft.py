@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Literal, TypeAlias
 
-from cltensor._api import manipulation
+from cltensor._api.manipulation import roll
 from cltensor._compiler.graph import Node
 from cltensor._compiler.primitive import Signature
 from cltensor._core.dtypes import C_TYPES, DType, compute_dtype, int64
@@ -241,4 +241,4 @@ def _frequency(dtype: DType) -> Signature:
 
 def _shift(x: Tensor, axes: int | Sequence[int] | None, direction: int) -> Tensor:
     chosen = check_axes(axes, check_tensor(x).ndim)
-    return manipulation.roll(x, tuple(direction * (x.shape[axis] // 2) for axis in chosen), axis=chosen)
+    return roll(x, tuple(direction * (x.shape[axis] // 2) for axis in chosen), axis=chosen)

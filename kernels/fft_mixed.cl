@@ -1,4 +1,4 @@
-// A pass of a Fourier transform, for lines of any length that is a product of the radices below.
+// A pass of a Fourier transform, for lines of any length whose prime factors are small.
 //
 // The lines are copied to a tile in local memory and transformed there in place, one radix at a
 // time; `places` says where that leaves each element. The length and its radices are run-time
@@ -7,9 +7,10 @@
 
 #define GROUP_BITS $group_bits
 #define LANES $lanes
-#define BATCH $batch
-#define PRIME $prime  // One more radix, or zero.
-#define LARGEST_RADIX (PRIME ? PRIME : 10)
+#define BATCH 8
+#define LARGEST_RADIX 10  // Beyond this, radices are primes, and take `prime_stage`.
+#define LARGEST_PRIME $largest_prime
+#define PAIRS $pairs
 
 #include "fft_pass.cl"
 
@@ -28,7 +29,8 @@ INLINE number get(local const bundle *element, int lane) {
 #if LANES == 1
     return *element;
 #else
-    return (number)(((local const real *)element)[lane], ((local const real *)element)[LANES + lane]);
+    local const real *parts = (local const real *)element;
+    return (number)(parts[lane], parts[LANES + lane]);
 #endif
 }
 
@@ -41,27 +43,88 @@ INLINE void put(local bundle *element, int lane, number value) {
 #endif
 }
 
-// Splits each block of `span` elements in the tile's first `size`, and returns the new span.
-INLINE int stage(const int radix, local bundle *tile, int size, int span,
-                 global const number *twiddles) {
-    const int gap = span / radix;
-    const float reciprocal = 1.0f / gap;
-    for (int index = get_local_id(0); index < size / radix; index += 1 << GROUP_BITS) {
-        const int block = (index + 0.5f) * reciprocal;  // Exact for numbers this small.
-        const int offset = index - block * gap, corner = block * span + offset;
+// Exact for numbers as small as a tile's indices, and cheaper than an integer division.
+INLINE int quotient(int dividend, int divisor) { return (dividend + 0.5f) * (1.0f / divisor); }
+
+// The lines of a tile start an odd `pitch` apart, which puts them in different banks.
+typedef struct {
+    local bundle *elements;
+    int length, pitch, lines;
+} Tile;
+
+// The first element of a stage's butterfly number `index`, and its `offset` in its block.
+INLINE local bundle *find_corner(Tile tile, int radix, int gap, int index, int *offset) {
+    const int block = quotient(index, gap), start = block * gap * radix;
+    const int padding = GROUP_BITS ? quotient(start, tile.length) * (tile.pitch - tile.length) : 0;
+    *offset = index - block * gap;
+    return tile.elements + start + padding + *offset;
+}
+
+// Splits each block of `radix` * `gap` elements.
+INLINE void stage(const int radix, int gap, Tile tile, global const number *twiddles) {
+    const int count = tile.lines * tile.length / radix;
+    for (int index = get_local_id(0), offset; index < count; index += 1 << GROUP_BITS) {
+        local bundle *corner = find_corner(tile, radix, gap, index, &offset);
         bundle x[LARGEST_RADIX];
-        UNROLL for (int q = 0; q < radix; q++) x[q] = tile[slot(corner + q * gap)];
+        UNROLL for (int q = 0; q < radix; q++) x[q] = corner[q * gap];
         split(x, radix, gap, offset, twiddles);
-        UNROLL for (int q = 0; q < radix; q++) tile[slot(corner + q * gap)] = x[q];
+        UNROLL for (int q = 0; q < radix; q++) corner[q * gap] = x[q];
     }
-    return gap;
+}
+
+// `stage` for an odd radix that is not known at compile time, as a product with a matrix of roots
+// that follows the twiddles. A chunk is PAIRS of outputs k and radix - k. On a GPU, each work-item
+// holds one chunk until all have read the inputs; on a CPU, the only work-item holds them all.
+// Returns the size of the matrix.
+INLINE int prime_stage(int radix, int gap, Tile tile, global const number *twiddles) {
+    const int count = tile.lines * tile.length / radix;
+    const int middle = radix / 2, chunks = middle / PAIRS + 1;
+    const int held = GROUP_BITS ? 1 : chunks, at_once = GROUP_BITS ? (1 << GROUP_BITS) / chunks : 1;
+    const int first_chunk = quotient(get_local_id(0), at_once);
+    global const number *matrix = twiddles + (radix - 1) * gap + first_chunk * PAIRS;
+    for (int first = 0, offset; first < count; first += at_once) {
+        const int index = first + get_local_id(0) - first_chunk * at_once;
+        local bundle *corner = find_corner(tile, radix, gap, index, &offset);
+        const bool is_working = index < count && first_chunk < chunks;
+        bundle results[GROUP_BITS ? 1 : LARGEST_PRIME / 2 / PAIRS + 1][PAIRS][2];
+        for (int chunk = 0; is_working && chunk < held; chunk++) {
+            bundle even[PAIRS], odd[PAIRS];
+            UNROLL for (int p = 0; p < PAIRS; p++) even[p] = odd[p] = 0;
+            for (int q = 1; q <= middle; q++) {
+                const bundle low = corner[q * gap];
+                const bundle high = corner[(radix - q) * gap];
+                UNROLL for (int p = 0; p < PAIRS; p++) {
+                    const number w = matrix[((q - 1) * chunks + chunk) * PAIRS + p];
+                    even[p] = fma(high + low, (bundle)w.x, even[p]);
+                    odd[p] = fma(high - low, (bundle)w.y, odd[p]);
+                }
+            }
+            UNROLL for (int p = 0; p < PAIRS; p++) {
+                even[p] += corner[0];
+                results[chunk][p][0] = even[p] + times_minus_i(odd[p]);
+                results[chunk][p][1] = even[p] - times_minus_i(odd[p]);
+            }
+        }
+        SHARE_TILE();
+        for (int chunk = 0; is_working && chunk < held; chunk++) {
+            UNROLL for (int p = 0; p < 2 * PAIRS; p++) {
+                const int k = (first_chunk + chunk) * PAIRS + p / 2, q = p % 2 ? radix - k : k;
+                if (k > middle || q == radix) continue;
+                const bundle y = results[chunk][p / 2][p % 2];
+                corner[q * gap] =
+                    q && gap > 1 ? rotate_by(y, twiddles[(q - 1) * gap + offset]) : y;
+            }
+        }
+    }
+    return middle * chunks * PAIRS;
 }
 
 // The hint keeps a CPU driver from vectorising across work-items what is vectorised already.
 kernel __attribute__((reqd_work_group_size(1 << GROUP_BITS, 1, 1), vec_type_hint(bundle)))
 void fft_mixed(PASS_PARAMETERS) {
-    local bundle tile[$capacity];
+    local bundle elements[$capacity];
     const int length = pass.length, line_bits = GROUP_BITS ? pass.line_bits : 0;
+    const Tile tile = {elements, length, length | 1, 1 << line_bits};
     const int team = 1 << (GROUP_BITS - line_bits);
     const long first_bundle = (long)get_group_id(0) << line_bits;
     Line lines[LANES];
@@ -75,31 +138,29 @@ void fft_mixed(PASS_PARAMETERS) {
         for (int lane = 0; lane < LANES; lane++) {
             load(x, &pass, lines[lane], first, team, length - first, source, source_factors);
             EACH(u) if (first + u * team < length) {
-                put(tile + slot(seat.line * length + first + u * team), lane, x[u]);
+                put(elements + seat.line * tile.pitch + first + u * team, lane, x[u]);
             }
         }
     }
     SHARE_TILE();
 
-    int span = length;
+    int gap = length;
     for (ulong radices = pass.radices; radices; radices >>= 8) {
-#define STAGE(radix)                                                                      \
-    case radix:                                                                           \
-        span = stage(radix, tile, length << line_bits, span, twiddles + (length - span)); \
-        break;
-        switch ((int)(radices & 255)) {
+        const int radix = radices & 255;
+        gap /= radix;
+#define STAGE(r) case r: stage(r, gap, tile, twiddles); break;
+        switch (radix) {
             STAGE(2) STAGE(3) STAGE(4) STAGE(5) STAGE(6) STAGE(7) STAGE(8) STAGE(9) STAGE(10)
-#if PRIME
-            STAGE(PRIME)
-#endif
         }
+        if (radix > LARGEST_RADIX) twiddles += prime_stage(radix, gap, tile, twiddles);
+        twiddles += (radix - 1) * gap;
         SHARE_TILE();
     }
 
     seat = take_seat(line_bits, stores_across(&pass));
     const long first_line = (first_bundle + seat.line) * LANES;
     if (GROUP_BITS) lines[0] = find_line(&pass, first_line);
-#define RESULT(k) get(tile + slot(seat.line * length + places[k]), lane)
+#define RESULT(k) get(elements + seat.line * tile.pitch + places[k], lane)
     for (int first = seat.rank; first < length; first += BATCH * team) {
         for (int lane = 0; lane < LANES && first_line + lane < pass.lines; lane++) {
             EACH(u) x[u] = RESULT(min(first + u * team, length));

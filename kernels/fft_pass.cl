@@ -50,12 +50,6 @@ INLINE Seat take_seat(int line_bits, bool is_across) {
 INLINE bool loads_across(const Pass *pass) { return pass->inner > 1 || pass->spacing > 1; }
 INLINE bool stores_across(const Pass *pass) { return pass->inner > 1 || pass->done > 1; }
 
-// Where an element of a group's tile is in local memory. Folding the higher bits into the bank
-// number keeps every power-of-two stride free of conflicts, and needs no padding.
-INLINE int slot(int index) {
-    return GROUP_BITS ? index ^ ((index >> 4 ^ index >> 8) & 15) : index;
-}
-
 typedef struct {
     long outer, inner, j, k;
 } Line;

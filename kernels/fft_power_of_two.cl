@@ -25,6 +25,10 @@ typedef number bundle;
 
 #include "fft_butterflies.cl"
 
+// Where an element of the tile is in local memory. Folding the higher bits into the bank number
+// keeps every power-of-two stride free of conflicts, and needs no padding.
+INLINE int slot(int index) { return index ^ ((index >> 4 ^ index >> 8) & 15); }
+
 // `index` and `offset` have no bit in common, and so the offset's share is found at compile time.
 #define AT(index, offset) tile[slot(index) ^ slot(offset)]
 

@@ -75,7 +75,9 @@ def _untangle(problem: Problem, pairs: Buffer) -> Buffer:
     result = allocate((rows, length + 1), dtype, device)
     scale = real_dtype(dtype).type(problem.scale)
     scales = (scale, -scale if problem.target.is_conjugated else scale)
-    _fill(result, "fft_untangle", (length // 2 + 1, rows), pairs, length, angle(2 * length), *scales)
+    _fill(
+        result, "fft_untangle", (length // 2 + 1, rows), pairs, length, angle(2 * length), *scales
+    )
     return result.buffer
 
 

@@ -15,17 +15,18 @@ from numpy.typing import NDArray
 from cltensor._compiler.graph import Node
 from cltensor._compiler.primitive import type_names
 from cltensor._core.dtypes import C_TYPES, DType, real_dtype
-from cltensor._core.shapes import ceil_divide
+from cltensor._core.shapes import ceil_divide, round_up
 from cltensor._ops.launch import load_kernel
 from cltensor._runtime.device import Buffer, Device, lock
 from cltensor._runtime.programs import Kernel
 from cltensor._runtime.transfers import upload
 
-#: The radices that every build of `fft_mixed.cl` has, best first.
+#: The radices for which `fft_mixed.cl` has butterflies, best first.
 _RADICES = (10, 8, 9, 6, 4, 7, 5, 3, 2)
-#: Each of these takes a build of its own, and so a pass has at most one of them.
-_LARGE_PRIMES = (31, 29, 23, 19, 17, 13, 11)
-_PRIMES = (*_LARGE_PRIMES, 7, 5, 3, 2)
+#: Other primes cost time in proportion to their size. Past these, Bluestein's method is faster.
+_PRIMES = tuple(n for n in range(255, 1, -1) if all(n % d for d in range(2, min(n, 16))))
+#: The pairs of results that a work-item computes together for such a prime.
+_PAIRS = 4
 #: The lengths for which a GPU has `fft_power_of_two.cl`.
 _POWERS_OF_TWO = frozenset(1 << bits for bits in range(6, 13))
 #: On a GPU, so many neighbouring elements move together at the least: a 32-byte sector.
@@ -36,7 +37,6 @@ _LARGEST_TILE_BYTES = {"cpu": 256 << 10, "gpu": 48 << 10}
 #: Where local memory is a window on global memory, a tile this small stays in cache.
 _EMULATED_TILE_BYTES = 16 << 10
 _GPU_GROUP = 256
-_GPU_BATCH = 8
 
 
 class Form(IntEnum):
@@ -94,7 +94,9 @@ def run_passes(
     with lock:
         for kernel, items, group, target_bytes, tables, numbers in _plan(problem):
             target = problem.device.allocate(target_bytes)
-            factors = [tables[0] if f is None else f.buffer for f in (source_factors, target_factors)]
+            factors = [
+                tables[0] if f is None else f.buffer for f in (source_factors, target_factors)
+            ]
             kernel.launch(items, group, source, target, *factors, *tables, numbers)
             source = target
     return source
@@ -142,11 +144,15 @@ def _plan_pass(problem: Problem, length: int, done: int) -> _Pass:
         radices = (16, 16, length // 256) if length > 256 else (16, length // 16)
         kernel = _power_of_two_kernel(device, dtype, length, group)
     else:
-        team = 1 if inner > 1 or done > 1 else min(_SHORTEST_RUN, group)
-        bundles = min(_power_of_two_below(capacity // length), group // team)
+        team = (
+            1
+            if inner > 1 or done > 1
+            else min(_SHORTEST_RUN, _power_of_two_below(max(length // 4, 1)), group)
+        )
+        bundles = min(_power_of_two_below(capacity // (length | 1) or 1), group // team)
         # Odd radices come last, where the strides are short: those are free of bank conflicts.
-        radices = tuple(sorted(_factors(length, _LARGE_PRIMES + _RADICES), key=lambda r: r % 2))
-        kernel = _mixed_kernel(device, dtype, max(_factors(length, _LARGE_PRIMES), default=0), group)
+        radices = tuple(sorted(_factors(length, _RADICES + _PRIMES), key=lambda r: r % 2))
+        kernel = _mixed_kernel(device, dtype, group)
 
     numbers = struct.pack(
         f"7q16s16sQ6i4{real_dtype(dtype).char}",
@@ -173,8 +179,7 @@ def _pass_lengths(device: Device, dtype: DType, length: int, is_last_axis: bool)
         lengths = [1] * count
         for prime in primes:
             lengths[lengths.index(min(lengths))] *= prime
-        fits = max(lengths) <= (capacity if count == 1 and is_last_axis else longest)
-        if fits and all(len(set(_factors(n, _LARGE_PRIMES))) <= 1 for n in lengths):
+        if max(lengths) <= (capacity if count == 1 and is_last_axis else longest):
             return lengths
     return [length]
 
@@ -196,7 +201,7 @@ def _tile(device: Device, dtype: DType) -> tuple[int, int]:
     traits = device.traits
     lanes = _CPU_BUNDLE_BYTES // dtype.itemsize if traits.kind == "cpu" else 1
     size = min(traits.local_bytes or _EMULATED_TILE_BYTES, _LARGEST_TILE_BYTES[traits.kind])
-    return lanes, size // (lanes * dtype.itemsize) // 16 * 16  # `slot` permutes runs of 16.
+    return lanes, size // (lanes * dtype.itemsize)
 
 
 def _power_of_two_kernel(device: Device, dtype: DType, length: int, group: int) -> Kernel:
@@ -204,18 +209,18 @@ def _power_of_two_kernel(device: Device, dtype: DType, length: int, group: int) 
     return _pass_kernel(device, dtype, "fft_power_of_two", 16, **slots)
 
 
-def _mixed_kernel(device: Device, dtype: DType, prime: int, group: int) -> Kernel:
+def _mixed_kernel(device: Device, dtype: DType, group: int) -> Kernel:
     lanes, capacity = _tile(device, dtype)
     real = C_TYPES[real_dtype(dtype)]
     return _pass_kernel(
         device,
         dtype,
         "fft_mixed",
-        max(prime, *_RADICES),
+        max(_RADICES),
         group_bits=_bits(group),
         lanes=lanes,
-        batch=_GPU_BATCH,
-        prime=prime,
+        largest_prime=max(_PRIMES),
+        pairs=_PAIRS,
         capacity=capacity,
         part=f"{real}{lanes}" if lanes > 1 else real,
         bundle=f"{real}{2 * lanes}",
@@ -238,7 +243,7 @@ def _pass_kernel(
 
 @lru_cache(64)
 def _tables(device: Device, dtype: DType, radices: tuple[int, ...]) -> tuple[Buffer, Buffer]:
-    """Each stage's twiddle factors in turn, and the place in a tile of each element of the result.
+    """Each stage's constants in turn, and the place in a tile of each element of the result.
 
     The places repeat after the line's length, by one element.
     """
@@ -247,13 +252,20 @@ def _tables(device: Device, dtype: DType, radices: tuple[int, ...]) -> tuple[Buf
     span = prod(radices)
     for radix in radices:
         gap = span // radix
-        twiddles.append(_roots(np.outer(np.arange(1, radix), np.arange(gap)).ravel(), span))
+        twiddles.append(_root_matrix(radix - 1, gap, span))
+        if radix % 2 and radix not in _RADICES:
+            twiddles.append(_root_matrix(radix // 2, round_up(radix // 2 + 1, _PAIRS), radix))
         places = np.add.outer(np.arange(radix) * gap, places).ravel()
         span = gap
     return (
         upload(device, np.concatenate(twiddles).astype(dtype)),
         upload(device, np.append(places, 0).astype(np.uint16)),
     )
+
+
+def _root_matrix(rows: int, columns: int, period: int) -> NDArray[np.complex128]:
+    """The roots for the products of 1..`rows` with 0..`columns - 1`, row after row."""
+    return _roots(np.outer(np.arange(1, rows + 1), np.arange(columns)).ravel(), period)
 
 
 def _roots(powers: NDArray[np.int64], period: int) -> NDArray[np.complex128]:
