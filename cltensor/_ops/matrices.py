@@ -28,9 +28,10 @@ from cltensor._runtime.device import Device, lock
 from cltensor._runtime.programs import Kernel
 
 #: The most steps of elimination that a team takes. Beyond, matrix products are faster.
-_SMALL_STEPS = {"cpu": 48, "gpu": 64}
+_SMALL_STEPS = {"cpu": 88, "gpu": 64}
 #: The most elements in a CPU's small matrix.
-_CPU_CAPACITY = 48 * 100
+_CPU_CAPACITY = 8000
+#: The matrices in a CPU's group. Intel's compiler does not vectorise a smaller group.
 _CPU_MATRICES = 8
 _SMALLEST_GROUP = 64
 

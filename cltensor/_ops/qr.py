@@ -20,8 +20,9 @@ from cltensor._ops.matrices import (
 from cltensor._ops.patterns import triangle
 from cltensor._ops.views import reshape, select
 
-#: One group factors a panel, so a much taller matrix is cut into pieces of at least these rows.
-_PIECE_ROWS = 1024
+#: One group factors a panel, so a very tall matrix is cut into pieces. They have about this
+#: many rows: the first number if that makes them small matrices, and else the second.
+_SMALL_PIECE_ROWS, _PIECE_ROWS = 128, 1024
 
 
 def qr(a: Node, q_columns: int) -> tuple[Node, Node]:
@@ -43,8 +44,11 @@ def qr(a: Node, q_columns: int) -> tuple[Node, Node]:
         sizes = map(np.int32, (rows, columns, q_columns, r_rows))
         teams.launch("qr_small.cl", "qr_small", a, *strided(q), *strided(r), count, *sizes)
         return q, r
-    pieces = rows // max(_PIECE_ROWS, 8 * columns)
-    if pieces >= 4 and q_columns <= columns:
+    is_thin = 8 * columns <= _SMALL_PIECE_ROWS and teams_for(
+        a.device, a.dtype, steps, _SMALL_PIECE_ROWS, 2 * columns
+    )
+    pieces = ceil_divide(rows, _SMALL_PIECE_ROWS if is_thin else max(_PIECE_ROWS, 8 * columns))
+    if pieces > 4 and q_columns <= columns:
         return _qr_in_pieces(a, q_columns, pieces)
     work = Workspace(a)
     v, w = _factor(work)
