@@ -25,6 +25,7 @@ void matmul_cpu($parameters) {
     $locate_tile
     const index_t depth_begin = split * $split_depth, depths = min($split_depth, $depth - depth_begin);
     const index_t column_end = $columns, lane_step = 1;
+    const bool is_whole = false;
     global const Vector *b_panel = (global const Vector *)$b_packed
         + ((batch * $b_batch_blocks + tile_column) * $depth + depth_begin) * VECTORS;
 

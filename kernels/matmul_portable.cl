@@ -111,6 +111,7 @@ void matmul_portable($parameters) {
 #endif
 
     const index_t column_end = b.outers, lane_step = 1;
+    const bool is_whole = false;
     EACH_BLOCK UNROLL for (int line = 0; line < 4; line++) {
         const index_t row = first_row + 4 * (i * DOWN + down) + line;
         const index_t column = first_column + 4 * (j * ACROSS + across);

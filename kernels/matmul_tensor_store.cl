@@ -4,6 +4,7 @@ UNROLL for (int run = 0; run < $width / (4 * LANES); run++)
     UNROLL for (int lower = 0; lower < 2; lower++) {
         const index_t row = first_row + seat / 4 + 8 * lower, column_end = $columns, lane_step = 1;
         const index_t column = first_column + (4 * run + seat % 4) * LANES;
+        const bool is_whole = false;
         $T product[LANES];
         UNROLL for (int i = 0; i < LANES; i++)
             product[i] = $sums[4 * (run * LANES / 2 + i / 2) + 2 * lower + i % 2];

@@ -15,45 +15,44 @@
 #define LANES $lanes
 #define PACKED $packed
 #define MAX_GROUP $max_group
-// A CPU needs independent sums to hide their latency; a GPU has other work-items for that.
-#define STATES (ALONG && $on_gpu ? 1 : LANES)
-#define BLOCK_TURNS (STATES < LANES ? 8 : 16)
+#define CPU_TEAM $cpu_team
+#define ON_GPU !CPU_TEAM
+#define BLOCK_TURNS $block_turns
 // If not zero, a row takes at most this many turns, and stays in registers between passes.
 #define HELD_TURNS $held_turns
+// A CPU needs independent sums to hide their latency; a GPU has other work-items for that.
+#define STATES (ALONG && ON_GPU ? 1 : LANES)
+#define EACH_STATE UNROLL for (int lane = 0; lane < STATES; lane++)
 
-#if HELD_TURNS
-#define EACH_STEP                                                            \
-    UNROLL for (index_t turn = 0, step = first_step; turn < HELD_TURNS; turn++, step += turn_steps) \
-        if (step < step_end && column < column_end)
-#elif $on_gpu  // With no test in the loop, several turns' loads are in flight together.
-#define EACH_STEP                                                            \
-    if (column < column_end) _Pragma("unroll 4")                             \
-        for (index_t step = block + first_step; step < block_end; step += turn_steps)
-#else  // A CPU's vectoriser needs all work-items to take the same number of turns.
-#define EACH_STEP                                                            \
-    for (index_t turn = block, step; turn < block_end; turn += turn_steps)   \
-        if (step = turn + first_step, step < step_end && column < column_end)
+kernel
+#if CPU_TEAM
+__attribute__((reqd_work_group_size(CPU_TEAM, 1, 1)))
 #endif
-
-kernel void reduce($parameters) {
+void reduce($parameters) {
     $enter
-    const index_t lane_step = PACKED ? 1 : get_local_size(0);
-    const index_t lane_zero = get_local_id(0) * (PACKED ? LANES : 1);
+    const int width = ON_GPU ? get_local_size(0) : CPU_TEAM;
+    const int across = CPU_TEAM == 1 ? 0 : get_local_id(0);
+    const index_t lane_step = PACKED ? 1 : width, lane_zero = (index_t)across * (PACKED ? LANES : 1);
+    const index_t column_end = $columns;
 #if ALONG
     const index_t column = get_global_id(1), row = 0, split = get_global_id(2);
-    const int team = get_local_size(0), member = get_local_id(0), seat_step = 1;
+    const int team = width, member = across, seat_step = 1;
     const index_t first_step = lane_zero, turn_steps = team * LANES;
+    const bool has_whole_columns = true;
 #else
-    const index_t column = get_group_id(0) * get_local_size(0) * LANES + lane_zero;
+    const index_t first_column = get_group_id(0) * width * LANES, column = first_column + lane_zero;
     const index_t row = (index_t)get_global_id(2) % $rows, split = (index_t)get_global_id(2) / $rows;
     const int team = IN_TEAMS ? get_local_size(1) : 1, member = IN_TEAMS ? get_local_id(1) : 0;
-    const int seat_step = get_local_size(0);
+    const int seat_step = width;
     const index_t first_step = member, turn_steps = team;
+    const bool has_whole_columns = first_column + width * LANES <= column_end;
 #endif
-    const int seat = get_local_id(1) * get_local_size(0) + get_local_id(0);
-    const int leader_seat = seat - member * seat_step;
-    const index_t column_end = $columns, step_begin = split * $split_steps;
+    const int seat = get_local_id(1) * width + across, leader_seat = seat - member * seat_step;
+    const index_t step_begin = split * $split_steps;
     const index_t step_end = step_begin + min($split_steps, $steps - step_begin);
+    const index_t block_steps = BLOCK_TURNS * turn_steps;
+    const index_t edge = has_whole_columns ? step_end - (step_end - step_begin) % turn_steps : step_begin;
+    const bool is_whole = false;
 
     $passes
 

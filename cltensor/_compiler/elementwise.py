@@ -4,17 +4,17 @@ from cltensor._compiler.plan import Draft
 from cltensor._compiler.source import Lanes, Writer, choose_lanes
 from cltensor._compiler.terms import Access, Run, Work, in_memory_order, run_size
 from cltensor._core.shapes import ceil_divide, power_of_two_above
-from cltensor._runtime.device import Traits
 
 GPU_GROUP = 256
-_CPU_GROUP = 4096
+_CPU_PATCH = 8192
 #: Below this many elements, a GPU has a thread to spare for each.
 _SMALLEST_IN_LANES = 1 << 16
 #: Rows shorter than this leave most of a CPU's vector idle.
 NARROW_ON_CPU = 8
 _GENERIC_ROW_RANK = 3
-#: The width of the patch that a work-group covers when an operand is transposed, in work-items.
-_PATCH_WIDTH = {"gpu": 4, "cpu": 16}
+#: The width of a work-group's patch when an operand is transposed: in work-items, and in elements.
+_GPU_PATCH_WIDTH = 4
+_CPU_PATCH_WIDTH = 32
 
 
 def lower_elementwise(draft: Draft, work: Work) -> None:
@@ -23,27 +23,49 @@ def lower_elementwise(draft: Draft, work: Work) -> None:
     *rows, columns = runs or [work.add_run(1)]
     size = run_size(runs)
     crossing = _crossing_run(work, rows, columns)
+    is_swapped = False
     if draft.is_generic:
         if rows or any(access.stride(columns.axis) != (size > 1) for access in work.accesses()):
             rows = [work.add_run(1) for _ in range(_GENERIC_ROW_RANK - len(rows))] + rows
         crossing = None
     elif traits.kind == "cpu" and rows and columns.length < min(NARROW_ON_CPU, rows[-1].length):
-        rows[-1], columns, crossing = columns, rows[-1], None
+        rows[-1], columns, crossing, is_swapped = columns, rows[-1], None, True
     elif crossing:
         rows.append(rows.pop(rows.index(crossing)))
 
     lanes = Lanes("column", 1, False)
     if traits.kind == "gpu" and size >= _SMALLEST_IN_LANES:
         lanes = gpu_lanes(work, "column", [columns])
-    items = (ceil_divide(columns.length, lanes.width), run_size(rows))
-    group = _group_shape(traits, items, is_patch=crossing is not None)
-
     writer = Writer(draft, work, {"row": rows, "column": [columns]}, lanes)
     writer.is_generic = draft.is_generic and bool(rows)
+    width, height = ceil_divide(columns.length, lanes.width), run_size(rows)
+    if traits.kind == "gpu":
+        total = min(GPU_GROUP, traits.max_group_size)
+        across = min(_GPU_PATCH_WIDTH if crossing else total, power_of_two_above(width))
+        items, group = (width, height), (across, total // across)
+        slots = {"cpu_team": "0", "patch_rows": "", "patch_columns": ""}
+    else:
+        patch_columns = (
+            _CPU_PATCH_WIDTH
+            if crossing
+            else min(width, _CPU_PATCH // (rows[-1].length if is_swapped else 1))
+        )
+        patch_rows = _CPU_PATCH // patch_columns
+        items = (
+            ceil_divide(width, patch_columns) * traits.cpu_team,
+            ceil_divide(height, patch_rows),
+        )
+        group = (traits.cpu_team, 1)
+        slots = {
+            "cpu_team": str(traits.cpu_team),
+            "patch_rows": writer.arguments.integer(patch_rows, "patch_rows"),
+            "patch_columns": writer.arguments.integer(patch_columns, "patch_columns"),
+        }
     writer.arguments.launch(
         "elementwise",
         items,
         group,
+        **slots,
         lanes=lanes.width,
         packed=int(lanes.is_packed),
         rows=writer.count("row"),
@@ -71,19 +93,3 @@ def _crossing_run(work: Work, rows: list[Run], columns: Run) -> Run | None:
                 if 0 < abs(term.stride(run.axis)) <= 2 and run.length >= 8:
                     return run
     return None
-
-
-def _group_shape(traits: Traits, items: tuple[int, int], is_patch: bool) -> tuple[int, int]:
-    columns, rows = items
-    if traits.kind == "gpu":
-        total = min(GPU_GROUP, traits.max_group_size)
-        width = min(_PATCH_WIDTH["gpu"] if is_patch else total, power_of_two_above(columns))
-        return width, total // width
-    # PoCL compiles a kernel again for every group shape, so there are few of them.
-    total = min(_CPU_GROUP, traits.max_group_size)
-    if is_patch:
-        return _PATCH_WIDTH["cpu"], min(64, total // _PATCH_WIDTH["cpu"])
-    width = min(
-        total, next((w for w in (total, 256) if columns >= 4 * w), 16 if columns < 128 else 64)
-    )
-    return width, total // width if rows * width >= 4 * total else 1

@@ -15,6 +15,8 @@ from cltensor._compiler.plan import Draft
 from cltensor._compiler.source import Lanes, Writer
 from cltensor._compiler.terms import (
     Access,
+    Apply,
+    Fold,
     Run,
     Store,
     Work,
@@ -83,7 +85,7 @@ def _choose_grid(traits: Traits, work: Work) -> _Grid:
     rows, length = work.size(work.kept), work.size(work.reduced)
     if rows * length <= TINY:
         kept, reduced = work.collapse(work.kept), work.collapse(work.reduced)
-        group = (min(16, traits.max_group_size), 1)
+        group = (traits.cpu_team if traits.kind == "cpu" else min(16, traits.max_group_size), 1)
         return _Grid(kept, reduced, True, Lanes("step", 1, False), group)
 
     main = max(work.accesses(), key=work.reach)
@@ -92,12 +94,12 @@ def _choose_grid(traits: Traits, work: Work) -> _Grid:
     columns = kept[-1].length if kept else 1
     if traits.kind == "cpu":
         is_along = columns < NARROW_ON_CPU or (is_along and length >= _SHORT_ON_CPU)
-        if is_along:
-            return _Grid(
-                kept, reduced, True, Lanes("step", 4 if length >= 256 else 1, False), (16, 1)
-            )
-        width = min(64 if columns >= 256 else 16, traits.max_group_size)
-        return _Grid(kept, reduced, False, Lanes("column", 1, False), (width, 1))
+        if is_along and _is_exact(work):  # The compiler may reorder such a loop, and vectorises it.
+            return _Grid(kept, reduced, True, Lanes("step", 1, False), (1, 1))
+        extent = min(length // 4, 32) if is_along else min(columns, 64)
+        width = power_of_two_above(extent // traits.cpu_team + 1) // 2 or 1
+        lanes = Lanes("step" if is_along else "column", min(width, 16), False)
+        return _Grid(kept, reduced, is_along, lanes, (traits.cpu_team, 1))
 
     total = min(GPU_GROUP, traits.max_group_size)
     if is_along:
@@ -114,6 +116,14 @@ def _choose_grid(traits: Traits, work: Work) -> _Grid:
     return _Grid(
         kept, reduced, False, lanes, (width, min(total // width, power_of_two_above(length)))
     )
+
+
+def _is_exact(work: Work) -> bool:
+    """Whether the work is cheap arithmetic that ends in integer folds, whose order is free."""
+    terms = work.terms()
+    states = [t.reducer.dtypes for t in terms if isinstance(t, Fold)]
+    is_costly = any(isinstance(term, Apply) and term.signature.is_costly for term in terms)
+    return not is_costly and all(len(state) == 1 and state[0].kind in "biu" for state in states)
 
 
 def _outer_reduced_axes(traits: Traits, work: Work, grid: _Grid) -> list[int]:
@@ -190,10 +200,15 @@ def _launch(
         "reduce",
         grid.items(splits),
         (*grid.group, 1),
-        on_gpu=int(on_gpu),
+        cpu_team=0 if on_gpu else grid.group[0],
+        block_turns=1 << 24
+        if _is_exact(work) and not on_gpu
+        else 8
+        if on_gpu and grid.is_along
+        else 16,
         held_turns=held_turns,
         along=int(grid.is_along),
-        in_teams=int(grid.is_along or grid.team > 1),
+        in_teams=int(grid.team > 1 or (on_gpu and grid.is_along)),
         lanes=grid.lanes.width,
         packed=int(grid.lanes.is_packed),
         max_group=min(GPU_GROUP, draft.traits.max_group_size),

@@ -3,7 +3,8 @@
 A skeleton declares integer variables, its indices, each of which counts through some axes of the
 grid. A work-item handles `LANES` points at once, along one index, so that it has several loads
 in flight. When the kernel is `PACKED` the lanes are neighbours, and move as one vector; otherwise
-they are the skeleton's `lane_step` apart, and each is checked against `<index>_end`.
+they are the skeleton's `lane_step` apart, and each is checked against `<index>_end` unless the
+skeleton's `is_whole` says that all are in range.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -203,7 +204,7 @@ class Writer:
         opening = f"UNROLL for (int lane = 0; lane < {lanes.width}; lane++) {{"
         if lanes.along and not lanes.is_packed:
             at = f"{lanes.along} + lane * lane_step"
-            opening += f" if (lane == 0 || {at} < {lanes.along}_end) {{ "
+            opening += f" if (lane == 0 || is_whole || {at} < {lanes.along}_end) {{ "
             return "\n".join([opening + self.coordinates(lanes.along, at), *lines, "} }"])
         return "\n".join([opening, *lines, "}"])
 

@@ -34,6 +34,8 @@ class Traits:
     local_bytes: int  # Zero where local memory is only a window on global memory, as on Mali.
     max_argument_bytes: int
     vector_bytes: int
+    #: How many work-items a CPU's driver runs as one vector: 1 if it vectorises loops instead.
+    cpu_team: int
     has_float64: bool
     rounds_division: bool
     compute_capability: tuple[int, int] | None  # Only under NVIDIA's driver, which takes PTX.
@@ -138,6 +140,7 @@ class Device:
 def _read_traits(handle: cl.Device) -> Traits:
     takes_ptx = handle.platform.name == "NVIDIA CUDA"
     is_cpu = bool(handle.type & cl.device_type.CPU)
+    is_intel = handle.platform.name.startswith("Intel")
     has_local = is_cpu or handle.local_mem_type == cl.device_local_mem_type.LOCAL
     return Traits(
         kind="cpu" if is_cpu else "gpu",
@@ -147,6 +150,7 @@ def _read_traits(handle: cl.Device) -> Traits:
         local_bytes=handle.local_mem_size if has_local else 0,
         max_argument_bytes=handle.max_parameter_size,
         vector_bytes=4 * handle.native_vector_width_float,
+        cpu_team=handle.native_vector_width_float if is_cpu and is_intel else 1,
         has_float64="cl_khr_fp64" in handle.extensions.split(),
         rounds_division=bool(
             handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
