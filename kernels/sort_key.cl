@@ -2,8 +2,8 @@
 // a NaN its payload, and order them by an unsigned key that is worked out where it is needed.
 
 typedef $bits_type bits_t;
-typedef $key_type sort_key_t;  // At least 32 bits.
-typedef $index_type index_t;   // Holds the length of a row.
+typedef u$key_type sort_key_t;  // At least 32 bits.
+typedef $index_type index_t;    // Holds the length of a row.
 
 #define BITS $bits
 #define INFINITY_BITS $infinity_bits  // Zero for integers.

@@ -2,7 +2,7 @@
 
 #include "sort_key.cl"
 
-#define SHORT_ROW $short_row
+#define SHORT_ROW $short_row  // A multiple of 16.
 #define JOIN(a, b) a##b
 #define VECTOR(type) JOIN(type, 16)
 
@@ -66,22 +66,23 @@ kernel void move_digits(MOVE_PARAMETERS) {
 // An element's place is the number of those that go before it, counted for 16 elements at once.
 INLINE void sort_by_comparing(global bits_t *sorted, global index_t *order,
                               global const bits_t *source, const int length, const bits_t flip) {
-    typedef VECTOR($key_type) keys_t;
-    sort_key_t keys[SHORT_ROW], places[16];
+    typedef VECTOR(u$key_type) keys_t;
+    sort_key_t keys[SHORT_ROW];
+    $key_type places[16];
     for (int at = 0; at < length; at++) keys[at] = key_of(source[at], flip);
     for (int at = length; at % 16; at++) keys[at] = 0;
     for (int start = 0; start < length; start += 16) {
         const int end = min(start + 16, length);
         const keys_t own = vload16(0, keys + start);
         const keys_t lanes = (keys_t)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
-        keys_t place = 0;
-        for (int at = 0; at < start; at++) place = keys[at] <= own ? place + 1 : place;
+        VECTOR($key_type) count = 0;  // Negative, since a true comparison of vectors is -1.
+        for (int at = 0; at < start; at++) count += keys[at] <= own;
         for (int at = start; at < end; at++) {
             const sort_key_t lane = at - start;
-            place = (keys[at] < own) | ((keys[at] == own) & (lane < lanes)) ? place + 1 : place;
+            count += (keys[at] < own) | ((keys[at] == own) & (lane < lanes));
         }
-        for (int at = end; at < length; at++) place = keys[at] < own ? place + 1 : place;
-        vstore16(place, 0, places);
+        for (int at = end; at < length; at++) count += keys[at] < own;
+        vstore16(-count, 0, places);
         for (int at = start; at < end; at++) {
             sorted[places[at - start]] = source[at];
             if (WITH_ORDER) order[places[at - start]] = at;

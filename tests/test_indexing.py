@@ -264,6 +264,6 @@ def test_bad_repeats(counts):
 
 def test_checked_gathers_share_a_plan(monkeypatch):
     x, indices = ct.asarray(np.arange(1000)), ct.asarray(np.arange(1000))
-    ct.evaluate(x[indices])
+    assert_equal(x[indices], np.arange(1000))
     monkeypatch.setattr("cltensor._compiler.evaluation.make_plan", None)
     assert_equal(x[indices], np.arange(1000))

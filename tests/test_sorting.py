@@ -53,7 +53,7 @@ def test_sorting(data, dtype, shape, descending):
 
 @pytest.mark.parametrize("dtype", [ct.float32, ct.int64, ct.uint8])
 @pytest.mark.parametrize(
-    "shape", [(5000, 1), (1500, 7), (70, 128), (9, 129), (3, 2100), (2, 3700), (2, 70_001)]
+    "shape", [(5000, 1), (1500, 7), (30, 320), (9, 321), (3, 2100), (2, 3700), (2, 70_001)]
 )
 def test_rows_of_every_length(device, dtype, shape):
     array = with_ties(shape, dtype)
@@ -71,7 +71,7 @@ def test_complex_numbers_with_nan_parts():
 @pytest.mark.parametrize("local_bytes", [0, 16384])
 def test_gpus_with_little_local_memory(local_bytes):
     small = as_gpu(local_bytes=local_bytes)
-    for shape in ((20, 300), (1, 70_001)):
+    for shape in ((20, 400), (1, 70_001)):
         array = with_ties(shape, ct.int16)
         check_sorting(ct.asarray(array, device=small), array, 1, False)
 

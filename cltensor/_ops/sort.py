@@ -22,7 +22,7 @@ from cltensor._runtime.programs import Kernel
 _RADIX = 256
 _LONGEST_RUN = 17
 #: On a CPU, rows up to these lengths are sorted by comparing all pairs, and by one core.
-_SHORT_ROW, _CACHED_ROW = 128, 1 << 16
+_SHORT_ROW, _CACHED_ROW = 320, 1 << 16
 
 
 class Sorted(NamedTuple):
@@ -135,7 +135,7 @@ def _kernels(device: Device, dtype: DType, index: DType, with_order: bool) -> _K
     bits = np.dtype(f"u{dtype.itemsize}")
     slots = {
         "bits_type": C_TYPES[bits],
-        "key_type": "ulong" if dtype.itemsize == 8 else "uint",
+        "key_type": "long" if dtype.itemsize == 8 else "int",
         "index_type": "u" + C_TYPES[index],
         "bits": 8 * dtype.itemsize,
         "infinity_bits": f"{np.array(np.inf, dtype).view(bits):#x}" if dtype.kind == "f" else 0,
