@@ -19,7 +19,7 @@ from cltensor._handle import Handle
 from cltensor._indexing import get_item, set_item
 from cltensor._ops import primitives
 from cltensor._ops.activations import Activation, activate
-from cltensor._ops.arithmetic import compare, power
+from cltensor._ops.arithmetic import compare, floor_division, power
 from cltensor._ops.batchnorm import batchnorm_fuse
 from cltensor._ops.concatenate import concatenate
 from cltensor._ops.elementwise import apply, binary, constant, copy
@@ -353,8 +353,10 @@ class Tensor(Handle):
     __sub__, __rsub__, __isub__ = _operators("sub", primitives.SUBTRACT)
     __mul__, __rmul__, __imul__ = _operators("mul", primitives.MULTIPLY)
     __truediv__, __rtruediv__, __itruediv__ = _operators("truediv", primitives.DIVIDE)
-    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floordiv", primitives.FLOOR_DIVIDE)
-    __mod__, __rmod__, __imod__ = _operators("mod", primitives.REMAINDER)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(
+        "floordiv", primitives.FLOOR_DIVIDE, floor_division
+    )
+    __mod__, __rmod__, __imod__ = _operators("mod", primitives.REMAINDER, floor_division)
     __pow__, __rpow__, __ipow__ = _operators("pow", primitives.POW, power)
     __and__, __rand__, __iand__ = _operators("and", primitives.BITWISE_AND)
     __or__, __ror__, __ior__ = _operators("or", primitives.BITWISE_OR)
@@ -390,7 +392,9 @@ class Tensor(Handle):
 
     def __rdivmod__(self, other: TensorLike, /) -> tuple["Tensor", "Tensor"]:
         """`(other // self, other % self)`."""
-        return other // self, other % self
+        if not isinstance(other, _HOST_TYPES):
+            return NotImplemented
+        return (self.__rfloordiv__(other), self.__rmod__(other))
 
     def __matmul__(self, other: TensorLike, /) -> "Tensor":
         """`cltensor.matmul(self, other)`."""

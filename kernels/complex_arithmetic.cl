@@ -11,6 +11,15 @@ INLINE $T over_i_$T($T z) { return ($T)(z.y, -z.x); }
 
 INLINE $R larger_part_$T($T z) { return fmax(fabs(z.x), fabs(z.y)); }
 
+// As accurate as hypot(), and twice as fast on a CPU.
+INLINE $R abs_$T($T z) {
+    const $R size = larger_part_$T(z), reach = SQUARING_SCALE_$R;
+    const bool is_huge = size > SQUARABLE_$R, is_tiny = size < 1 / SQUARABLE_$R;
+    const $T scaled = z * (is_huge ? 1 / reach : is_tiny ? reach : 1);
+    const $R length = sqrt(scaled.x * scaled.x + scaled.y * scaled.y);
+    return isinf(size) ? size : length * (is_huge ? reach : is_tiny ? 1 / reach : 1);
+}
+
 // A power of two whose square brings z to where sums neither overflow nor are subnormal.
 INLINE $R root_of_scale_$T($T z) {
     const $R size = larger_part_$T(z);
@@ -35,7 +44,7 @@ INLINE $T sign_$T($T z) {
     if (isinf(z.x) != isinf(z.y)) return isinf(z.x) ? ($T)(sign(z.x), 0) : ($T)(0, sign(z.y));
     const $R root = root_of_scale_$T(z);
     const $T scaled = z * (root * root);
-    return scaled / hypot(scaled.x, scaled.y);
+    return scaled / abs_$T(scaled);
 }
 
 // The larger part comes from a sum that cannot cancel, and the other from 2 x y = z.y.
@@ -44,7 +53,7 @@ INLINE $T sqrt_$T($T z) {
     const $R root = root_of_scale_$T(z);
     const $T scaled = z * (root * root);
     const $R larger = isinf(z.x) ? INFINITY
-                                 : sqrt((fabs(scaled.x) + hypot(scaled.x, scaled.y)) / 2) / root;
+                                 : sqrt((fabs(scaled.x) + abs_$T(scaled)) / 2) / root;
     const $R smaller = larger == 0 ? z.y : z.y / (2 * larger);
     return z.x >= 0 ? ($T)(larger, smaller) : ($T)(fabs(smaller), copysign(larger, z.y));
 }

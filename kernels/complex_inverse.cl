@@ -34,7 +34,7 @@ INLINE $T atanh_$T($T z) {
     const $R x = fabs(z.x), y = fabs(z.y);
     $R real, imaginary;
     if (is_far_$T(z)) {
-        const $R half_length = hypot(x / 2, y / 2);
+        const $R half_length = abs_$T(z / 2);
         real = isinf(half_length) ? 0 : x / half_length / 4 / half_length;
         imaginary = isnan(y) || (isnan(x) && !isinf(y)) ? NAN : HALF_PI_$R;
     } else {

@@ -17,6 +17,19 @@ INLINE $T floor_divide_$T($T a, $T b) {
     return copysign(quotient, copysign(($T)1, a) * b);
 }
 
+// Intel's compiler merges sin(a) and cos(a) into a sincos(a) that rounds differently from either,
+// so a result would depend on what it was fused with.
+INLINE $T sin_$T($T a) {
+    $T cosine;
+    return sincos(a, &cosine);
+}
+
+INLINE $T cos_$T($T a) {
+    $T cosine;
+    sincos(a, &cosine);
+    return cosine;
+}
+
 INLINE $T logaddexp_$T($T a, $T b) {
     const $T gap = a == b ? 0 : fabs(a - b);  // Equal infinities have no difference.
     return (a > b ? a : b) + log1p(exp(-gap));

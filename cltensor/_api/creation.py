@@ -1,6 +1,7 @@
 """Creation functions. Most record a formula, and take no memory until their values are needed."""
 
 import operator
+from functools import cache
 from math import ceil, isfinite
 from typing import Any, Literal
 
@@ -257,15 +258,17 @@ def _placement(
     """The dtype and device of a new tensor. The dtype defaults to the one that `values` need."""
     target = resolve_device(device)
     if dtype is None:
-        return promote(map(type, values), default_real(target)), target
+        return _dtype_for(tuple(map(type, values)), default_real(target)), target
     return check_dtype(dtype, target), target
+
+
+_dtype_for = cache(promote)
 
 
 def _as_scalar(number: Any) -> Any:
     """A Python scalar, from one, a NumPy scalar or a tensor of one element."""
     if isinstance(number, Tensor | np.generic | np.ndarray):
         return number.item()
-    for kind in (int, float, complex):
-        if isinstance(number, kind):
-            return kind(number)
+    if isinstance(number, int | float | complex):
+        return +number  # A plain number, from a boolean or an enumeration too.
     raise TypeError(f"expected a number, not {type(number).__name__}")

@@ -233,7 +233,7 @@ def floor_divide(x1: Tensor | float, x2: Tensor | float, /) -> Tensor:
 
     With an infinite operand it is `x1 / x2`, as the standard says; NumPy gives NaN or -1 there.
     """
-    return _pairwise(primitives.FLOOR_DIVIDE, x1, x2)
+    return _pairwise(primitives.FLOOR_DIVIDE, x1, x2, arithmetic.floor_division)
 
 
 def greater(x1: Tensor | float, x2: Tensor | float, /) -> Tensor:
@@ -382,7 +382,7 @@ def reciprocal(x: Tensor, /) -> Tensor:
 
 def remainder(x1: Tensor | float, x2: Tensor | float, /) -> Tensor:
     """`x1 % x2`, which has the sign of `x2`. An integer divided by zero leaves 0."""
-    return _pairwise(primitives.REMAINDER, x1, x2)
+    return _pairwise(primitives.REMAINDER, x1, x2, arithmetic.floor_division)
 
 
 def round(x: Tensor, /) -> Tensor:

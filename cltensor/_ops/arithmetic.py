@@ -3,14 +3,25 @@
 Those of two operands take the same arguments as `elementwise.binary`, and stand in for it.
 """
 
+from functools import cache
 from typing import Any
 
 from cltensor._compiler.graph import Node, Operand
-from cltensor._compiler.primitive import Primitive, Signature
-from cltensor._core.dtypes import DType, bool_, exact_range, float16, int8, int64, uint64
+from cltensor._compiler.primitive import Primitive, Signature, type_names
+from cltensor._core.dtypes import (
+    C_TYPES,
+    DType,
+    bool_,
+    canonical,
+    exact_range,
+    float16,
+    int8,
+    int64,
+    uint64,
+)
 from cltensor._ops import primitives
 from cltensor._ops.elementwise import apply, binary, call, cast, copy, device_of
-from cltensor._runtime.programs import read_source
+from cltensor._runtime.programs import fill_source, read_source
 from cltensor._runtime.selection import default_real
 
 #: The exponents that are part of a kernel's structure, since `pow` costs ten times as much.
@@ -43,6 +54,18 @@ def power(primitive: Primitive, base: Any, exponent: Any) -> Node:
         if cheap is not None and cheap.code_for(dtype.kind):
             return apply(cheap, cast(base, dtype))
     return binary(primitive, base, exponent)
+
+
+def floor_division(primitive: Primitive, a: Any, b: Any) -> Node:
+    """`//` or `%`. Dividing integers is slow, so by a Python integer it is a multiplication."""
+    if type(b) is not int or abs(b) < 2 or a.dtype.kind not in "iu" or _is_out_of_range(b, a.dtype):
+        return binary(primitive, a, b)
+    signature = _by_constant(primitive, a.dtype)
+    bits, length = 8 * signature.operands[2].itemsize, (abs(b) - 1).bit_length()
+    multiplier = 2 ** (bits + length) // abs(b) + 1 - 2**bits
+    if a.dtype.itemsize == 1:
+        multiplier = 2**bits // abs(b) + 1
+    return call(signature, a, b, multiplier, length - 1)
 
 
 def compare(primitive: Primitive, a: Any, b: Any) -> Node:
@@ -86,6 +109,16 @@ def clip(x: Node, lowest: Operand | None, highest: Operand | None) -> Node:
     if result is x:
         return copy(x)
     return cast(result, x.dtype) if result.dtype.kind == x.dtype.kind else result
+
+
+@cache
+def _by_constant(primitive: Primitive, dtype: DType) -> Signature:
+    names, word = type_names(dtype), canonical(f"u{max(dtype.itemsize, 2)}")
+    expression = f"divide_by_constant_{names['T']}($a, $b, $c, $d)"
+    if primitive is primitives.REMAINDER:
+        expression = f"$a - ({names['U']})$b * {expression}"
+    header = fill_source("constant_division.cl", word=C_TYPES[word], **names)
+    return Signature(primitive.name, (dtype, dtype, word, word), dtype, expression, (header,))
 
 
 def _result_dtype(primitive: Primitive, a: Any, b: Any) -> DType:

@@ -1,11 +1,10 @@
 """Values that depend on an element's indices. They take no memory, and fuse like any other."""
 
 from functools import cache
-from math import isinf
 
 from cltensor._compiler.graph import Node
 from cltensor._compiler.primitive import Primitive, Signature
-from cltensor._core.dtypes import DType, complex_dtype, float32, float64, int64, uint64
+from cltensor._core.dtypes import DType, complex_dtype, exact_range, float32, float64, int64, uint64
 from cltensor._core.layout import contiguous
 from cltensor._core.shapes import Shape
 from cltensor._ops.elementwise import apply, binary, call, cast, complex_from_parts
@@ -25,8 +24,9 @@ def integer_steps(start: int, step: int, count: int, dtype: DType, device: Devic
 
 def real_steps(start: float, step: float, count: int, device: Device) -> Node:
     """`start + step * i`, in the widest real dtype that the device has."""
-    dtype = float64 if device.traits.has_float64 else float32
-    return call(_real_step(dtype), positions(contiguous((count,)), device), start, step)
+    return call(
+        _real_step(_widest_real(device)), positions(contiguous((count,)), device), start, step
+    )
 
 
 def evenly_spaced(
@@ -38,7 +38,7 @@ def evenly_spaced(
         imaginary = evenly_spaced(start.imag, stop.imag, count, is_closed, device)
         return call(complex_from_parts(complex_dtype(real.dtype)), real, imaginary)
     intervals = max(count - is_closed, 1)
-    if isinf(stop - start):  # Half the span is finite if the ends are.
+    if abs(stop - start) > exact_range(_widest_real(device))[1]:  # Half the span still fits.
         halves = real_steps(start / 2, (stop / 2 - start / 2) / intervals, count, device)
         values = binary(MULTIPLY, halves, 2)
     else:
@@ -62,6 +62,10 @@ def triangle(x: Node, k: int, is_lower: bool) -> Node:
         raise ValueError(f"a triangle needs at least two axes, but the shape is {x.shape}")
     is_kept = beside_diagonal(LESS_EQUAL if is_lower else GREATER_EQUAL, x.shape[-2:], k, x.device)
     return apply(WHERE, is_kept, x, False)
+
+
+def _widest_real(device: Device) -> DType:
+    return float64 if device.traits.has_float64 else float32
 
 
 @cache

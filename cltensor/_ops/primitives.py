@@ -47,7 +47,12 @@ NEGATIVE = Primitive("negative", {"iu": "-($U)$a", "fc": "-$a"}, refuses="b")
 POSITIVE = Primitive("positive", {"iufc": "$a"}, refuses="b")
 ABS = Primitive(
     "abs",
-    {"bu": "$a", "i": "$a < 0 ? -($U)$a : ($U)$a", "f": "fabs($a)", "c": "hypot($a.x, $a.y)"},
+    {
+        "bu": "$a",
+        "i": "$a < 0 ? -($U)$a : ($U)$a",
+        "f": "fabs($a)",
+        "c": Code("abs_$T($a)", _COMPLEX),
+    },
     "real",
 )
 SIGN = Primitive(
@@ -121,8 +126,16 @@ LOG10 = _builtin("log10", _EXPONENTIAL, "log_$T($a) * LOG10E_$R")
 LOGADDEXP = Primitive("logaddexp", {"f": Code("logaddexp_$T($a, $b)", _REAL)}, is_costly=True)
 
 # Trigonometric and hyperbolic functions.
-SIN = _builtin("sin", _EXPONENTIAL, "over_i_$T(sinh_$T(times_i_$T($a)))")
-COS = _builtin("cos", _EXPONENTIAL, "cosh_$T(times_i_$T($a))")
+SIN = Primitive(
+    "sin",
+    {"f": Code("sin_$T($a)", _REAL), "c": Code("over_i_$T(sinh_$T(times_i_$T($a)))", _EXPONENTIAL)},
+    is_costly=True,
+)
+COS = Primitive(
+    "cos",
+    {"f": Code("cos_$T($a)", _REAL), "c": Code("cosh_$T(times_i_$T($a))", _EXPONENTIAL)},
+    is_costly=True,
+)
 TAN = _builtin("tan", _EXPONENTIAL, "over_i_$T(tanh_$T(times_i_$T($a)))")
 SINH = _builtin("sinh", _EXPONENTIAL)
 COSH = _builtin("cosh", _EXPONENTIAL)
@@ -158,10 +171,10 @@ BITWISE_AND = Primitive("bitwise_and", {"biu": "$a & $b"})
 BITWISE_OR = Primitive("bitwise_or", {"biu": "$a | $b"})
 BITWISE_XOR = Primitive("bitwise_xor", {"biu": "$a ^ $b"})
 BITWISE_INVERT = Primitive("bitwise_invert", {"b": "!$a", "iu": "~$a"})
-BITWISE_LEFT_SHIFT = Primitive("bitwise_left_shift", {"iu": "($U)$b < $BITS ? ($U)$a << $b : 0"})
+BITWISE_LEFT_SHIFT = Primitive("bitwise_left_shift", {"iu": "($U)(($U)$b < $BITS ? $a : 0) << $b"})
 BITWISE_RIGHT_SHIFT = Primitive(
     "bitwise_right_shift",
-    {"i": "$a >> min(($U)$b, ($U)($BITS - 1))", "u": "$b < $BITS ? $a >> $b : 0"},
+    {"i": "$a >> min(($U)$b, ($U)($BITS - 1))", "u": "($U)($b < $BITS ? $a : 0) >> $b"},
 )
 
 # Comparisons and logic.

@@ -8,10 +8,11 @@ from cltensor._compiler.primitive import Signature
 from cltensor._core.dtypes import int64
 from cltensor._core.layout import Layout
 from cltensor._core.shapes import Shape, check_axis, check_shape
+from cltensor._core.slicing import along
 from cltensor._ops.concatenate import concatenate
 from cltensor._ops.elementwise import call, copy
 from cltensor._ops.gather import gather
-from cltensor._ops.views import coordinate, positions, reshape
+from cltensor._ops.views import coordinate, positions, reshape, select
 
 #: Moves the position `$a` by `$d` if the index `$b` is below the shift `$c`, and otherwise by `$e`.
 _SHIFTED = Signature("shifted", (int64,) * 5, int64, "$a + ($b < $c ? $d : $e)")
@@ -22,6 +23,14 @@ def roll(x: Node, shifts: Mapping[int, int]) -> Node:
     base, layout = locate(x)
     if not layout.size or not shifts:
         return copy(x)
+    last = len(x.shape) - 1
+    if last in shifts and x.dtype.itemsize < 4 and x.device.traits.kind == "cpu":
+        # CPUs gather narrow elements one at a time, several times slower than an extra copy.
+        cut = -shifts[last] % x.shape[last]
+        pieces = [select(x, along(last, part)) for part in (slice(cut, None), slice(cut))]
+        others = {axis: shift for axis, shift in shifts.items() if axis != last}
+        joined = concatenate(pieces, last)
+        return roll(joined, others) if others else joined
     position = positions(layout, x.device)
     for axis, shift in shifts.items():
         length, stride = x.shape[axis], layout.strides[axis]
