@@ -14,8 +14,8 @@
 
 #include "fft_pass.cl"
 
-typedef $part part;
-typedef $bundle bundle;
+typedef $R$W part;
+typedef $R$bundle_width bundle;
 
 #include "fft_butterflies.cl"
 
@@ -119,6 +119,13 @@ INLINE int prime_stage(int radix, int gap, Tile tile, global const number *twidd
     return middle * chunks * PAIRS;
 }
 
+#if LANES > 1
+#include "fft_bundles.cl"
+#else
+#define load_bundles(...) 0
+#define store_bundles(...) 0
+#endif
+
 // The hint keeps a CPU driver from vectorising across work-items what is vectorised already.
 kernel __attribute__((reqd_work_group_size(1 << GROUP_BITS, 1, 1), vec_type_hint(bundle)))
 void fft_mixed(PASS_PARAMETERS) {
@@ -134,7 +141,8 @@ void fft_mixed(PASS_PARAMETERS) {
     for (int lane = 0; lane < LANES; lane++) {
         lines[lane] = find_line(&pass, (first_bundle + seat.line) * LANES + lane);
     }
-    for (int first = seat.rank; first < length; first += BATCH * team) {
+    const int loaded = load_bundles(elements, &pass, lines, source, source_factors);
+    for (int first = loaded + seat.rank; first < length; first += BATCH * team) {
         for (int lane = 0; lane < LANES; lane++) {
             load(x, &pass, lines[lane], first, team, length - first, source, source_factors);
             EACH(u) if (first + u * team < length) {
@@ -160,8 +168,9 @@ void fft_mixed(PASS_PARAMETERS) {
     seat = take_seat(line_bits, stores_across(&pass));
     const long first_line = (first_bundle + seat.line) * LANES;
     if (GROUP_BITS) lines[0] = find_line(&pass, first_line);
+    const int stored = store_bundles(elements, places, &pass, lines, target, target_factors);
 #define RESULT(k) get(elements + seat.line * tile.pitch + places[k], lane)
-    for (int first = seat.rank; first < length; first += BATCH * team) {
+    for (int first = stored + seat.rank; first < length; first += BATCH * team) {
         for (int lane = 0; lane < LANES && first_line + lane < pass.lines; lane++) {
             EACH(u) x[u] = RESULT(min(first + u * team, length));
             if (pass.target_form == TANGLED) {

@@ -69,20 +69,35 @@ INLINE Line find_line(const Pass *pass, long index) {
     return line;
 }
 
+// Where index 0 of a line's axis is, in an array that has `length` elements along it.
+INLINE long origin_of(const Pass *pass, Line line, long length) {
+    return line.outer * length * pass->inner + line.inner;
+}
+
+// The index along the axis to which a line's first result goes.
+INLINE long first_result(const Pass *pass, Line line) {
+    return (line.j - line.k) * pass->length + line.k;
+}
+
 #define EACH(u) UNROLL for (int u = 0; u < BATCH; u++)
+#define INDEX(u) (start + (u) * stride)
+#define IS_INSIDE(u, end) ((u) * step < remaining && INDEX(u) < (end))
+
+INLINE void find_batch_roots(number *roots, ulong start, ulong stride, Angle angle) {
+    find_roots(roots, BATCH, phase_of(start, angle), phase_of(stride, angle));
+}
 
 // Reads the elements `first` + u * `step` of a line, as far as u * `step` < `remaining`.
 INLINE void load(number *x, const Pass *pass, Line line, int first, int step, int remaining,
                  global const real *source, global const number *factors) {
     const long inner = pass->inner, period = pass->period, stored = pass->source_length;
     const long start = line.j + first * pass->spacing, stride = step * pass->spacing;
-    const long origin = line.outer * stored * inner + line.inner;
+    const long origin = origin_of(pass, line, stored);
     global const number *numbers = (global const number *)source + origin;
-#define INDEX(u) (start + u * stride)
-#define IS_INSIDE(u, end) (u * step < remaining && INDEX(u) < (end))
     const long end = min(stored, period);
+    number roots[BATCH];
     if (pass->source_form == COMPLEX) {
-        if (IS_INSIDE((BATCH - 1), end)) {
+        if (IS_INSIDE(BATCH - 1, end)) {
             EACH(u) x[u] = numbers[start * inner + u * (stride * inner)];
         } else {
             EACH(u) x[u] = IS_INSIDE(u, end) ? numbers[INDEX(u) * inner] : (number)0;
@@ -96,16 +111,15 @@ INLINE void load(number *x, const Pass *pass, Line line, int first, int step, in
             x[u].y = index == 0 || index == opposite ? 0 : index < opposite ? x[u].y : -x[u].y;
         }
     } else {
-        const ulong phase = phase_of(start, pass->tangle_angle);
-        const ulong advance = phase_of(stride, pass->tangle_angle);
         EACH(u) x[u] = IS_INSIDE(u, end) ? numbers[INDEX(u)] : (number)0;
+        find_batch_roots(roots, start, stride, pass->tangle_angle);
         EACH(u) {
             const long index = period - INDEX(u);
             number opposite = IS_INSIDE(u, period) && index < stored ? numbers[index] : (number)0;
             if (u == 0 && start == 0) x[u].y = opposite.y = 0;
             x[u].y *= pass->source_sign;
             opposite.y *= pass->source_sign;
-            x[u] = untangle(x[u], opposite, phase + u * advance);
+            x[u] = untangle(x[u], opposite, roots[u]);
         }
     }
     if (pass->source_form != TANGLED) EACH(u) x[u].y *= pass->source_sign;
@@ -113,9 +127,8 @@ INLINE void load(number *x, const Pass *pass, Line line, int first, int step, in
     if (pass->has_source_factors) {
         EACH(u) x[u] = times(x[u], IS_INSIDE(u, period) ? factors[INDEX(u)] : (number)0);
     } else if (pass->done > 1) {
-        const ulong phase = phase_of(line.k * first, pass->twiddle_angle);
-        const ulong advance = phase_of(line.k * step, pass->twiddle_angle);
-        EACH(u) x[u] = times(x[u], root(phase + u * advance));
+        find_batch_roots(roots, line.k * first, line.k * step, pass->twiddle_angle);
+        EACH(u) x[u] = times(x[u], roots[u]);
     }
 }
 
@@ -124,21 +137,21 @@ INLINE void load(number *x, const Pass *pass, Line line, int first, int step, in
 INLINE void store(number *x, const number *opposite, const Pass *pass, Line line, int first,
                   int step, int remaining, global real *target, global const number *factors) {
     const long inner = pass->inner, end = pass->target_length;
-    const long start = (line.j - line.k) * pass->length + line.k + first * pass->done;
-    const long stride = step * pass->done, origin = line.outer * end * inner + line.inner;
+    const long start = first_result(pass, line) + first * pass->done;
+    const long stride = step * pass->done, origin = origin_of(pass, line, end);
     const number scale = (number)(pass->real_scale, pass->imaginary_scale);
     global number *numbers = (global number *)target + origin;
     if (pass->target_form == TANGLED) {
-        const ulong phase = phase_of(first, pass->tangle_angle);
-        const ulong advance = phase_of(step, pass->tangle_angle);
+        number roots[BATCH];
+        find_batch_roots(roots, first, step, pass->tangle_angle);
         if (first == 0) numbers[pass->length] = (number)(2 * (x[0].x - x[0].y), 0) * scale;
-        EACH(u) x[u] = untangle(x[u], opposite[u], phase + u * advance);
+        EACH(u) x[u] = untangle(x[u], opposite[u], roots[u]);
     } else if (pass->has_target_factors) {
         EACH(u) x[u] = times(conjugate(x[u]), IS_INSIDE(u, end) ? factors[INDEX(u)] : (number)0);
     }
     if (pass->target_form == REAL) {
         EACH(u) if (IS_INSIDE(u, end)) target[origin + INDEX(u) * inner] = x[u].x * scale.x;
-    } else if (IS_INSIDE((BATCH - 1), end)) {
+    } else if (IS_INSIDE(BATCH - 1, end)) {
         EACH(u) numbers[start * inner + u * (stride * inner)] = x[u] * scale;
     } else {
         EACH(u) if (IS_INSIDE(u, end)) numbers[INDEX(u) * inner] = x[u] * scale;

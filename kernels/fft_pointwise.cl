@@ -9,7 +9,9 @@ kernel void fft_chirp(global number *chirp, long period, long length, Angle angl
     if (index >= length) return;
     const ulong n = min(index, length - index);
     const Angle multiple = {phase_of(n, angle), n * angle.low};  // As n * n may overflow.
-    chirp[index] = n < period ? root(phase_of(n, multiple)) : (number)0;
+    number root;
+    find_roots(&root, 1, phase_of(n, multiple), 0);
+    chirp[index] = n < period ? root : (number)0;
 }
 
 // Finishes the transform of real rows of 2 * `length` elements; see `untangle`. A work-item does
@@ -21,8 +23,9 @@ kernel void fft_untangle(global number *restrict target, global const number *re
     const number value = source[row * length + k];
     const number opposite = source[row * length + (k ? length - k : 0)];
     const number scale = (number)(real_scale, imaginary_scale);
-    const ulong phase = phase_of(k, angle);
+    number root;
+    find_roots(&root, 1, phase_of(k, angle), 0);
     target += row * (length + 1);
-    target[k] = untangle(value, opposite, phase) * scale;
-    target[length - k] = untangle(opposite, value, (1ul << 63) - phase) * scale;
+    target[k] = untangle(value, opposite, root) * scale;
+    target[length - k] = untangle(opposite, value, -conjugate(root)) * scale;
 }

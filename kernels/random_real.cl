@@ -55,7 +55,8 @@ INLINE $R exponential_$R(uint high, uint low) {
 // The Box-Muller transform. Its tails reach 9.4 standard deviations.
 INLINE $R random_normal_$R(RandomBits x) {
     const $R square = 2 * exponential_$R(x.a, x.b);
-    return square * inverse_root_$R(square) * unit_circle_$R((ulong)x.c << 32 | x.d).x;
+    $R sine;
+    return square * inverse_root_$R(square) * unit_circle_$R((ulong)x.c << 32 | x.d, &sine);
 }
 
 // When an event first happens, if its rate is `weight` / 2**63. Of several such events, each comes

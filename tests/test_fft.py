@@ -96,12 +96,12 @@ def test_two_axes(name):
         pytest.param((700, 4), 1, id="short rows"),
         pytest.param((70, 64), 1, id="two stages of a power of two"),
         pytest.param((2, 4096), 1, id="three stages of a power of two"),
-        pytest.param((2, 4096, 3), 1, id="middle axis in two passes"),
+        pytest.param((2, 6000, 9), 1, id="middle axis in two passes"),
         pytest.param((30, 37), 0, id="first axis"),
         pytest.param((2, 30030), 1, id="long rows"),
         pytest.param((3, 1031), 1, id="prime"),
         pytest.param((2, 2 * 1031), 1, id="twice a prime"),
-        pytest.param((1031, 3), 0, id="prime along the first axis"),
+        pytest.param((1031, 11), 0, id="prime along the first axis"),
     ],
 )
 def test_kernel_paths(device, shape, axis):

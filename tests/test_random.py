@@ -47,7 +47,7 @@ def on_device(expression, dtype, *arrays):
     real = "double" if dtype == ct.float64 else "float"
     headers = (
         fill_source("random_bits.cl"),
-        fill_source("random_real.cl", R=real, BITS=64 if dtype == ct.float64 else 32),
+        fill_source("random_real.cl", R=real, W="", BITS=64 if dtype == ct.float64 else 32),
     )
     signature = Signature("probe", (ct.uint64,) * len(arrays), dtype, expression, headers)
     return wrap(call(signature, *[read(ct.asarray(a, dtype=ct.uint64)) for a in arrays]))

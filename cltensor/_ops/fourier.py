@@ -119,5 +119,6 @@ def _chirp(device: Device, dtype: DType, period: int, length: int) -> tuple[Node
 def _fill(result: Node, name: str, grid: tuple[int, int], *arguments: object) -> None:
     """Launch a kernel of `fft_pointwise.cl` over (columns, rows)."""
     device = result.device
-    kernel = load_kernel(device, "fft_pointwise.cl", name, **type_names(real_dtype(result.dtype)))
+    names = type_names(real_dtype(result.dtype))
+    kernel = load_kernel(device, "fft_pointwise.cl", name, W="", **names)
     launch(kernel, grid, (min(_POINTWISE_GROUP, kernel.max_group_size), 1), result, *arguments)

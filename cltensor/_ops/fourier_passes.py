@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from cltensor._compiler.graph import Node
 from cltensor._compiler.primitive import type_names
-from cltensor._core.dtypes import C_TYPES, DType, real_dtype
+from cltensor._core.dtypes import DType, real_dtype
 from cltensor._core.shapes import ceil_divide, round_up
 from cltensor._ops.launch import load_kernel
 from cltensor._runtime.device import Buffer, Device, lock
@@ -138,6 +138,7 @@ def _plan_pass(problem: Problem, length: int, done: int) -> _Pass:
     spacing = whole // length
     lines = outer * spacing * inner
     group = 1 if lanes > 1 else _power_of_two_below(min(_GPU_GROUP, device.traits.max_group_size))
+    radices: tuple[int, ...]
     narrowed = min(group, _power_of_two_below(capacity // 16))
     if lanes == 1 and length in _POWERS_OF_TWO and length <= 16 * narrowed:
         group, bundles = narrowed, 16 * narrowed // length
@@ -206,12 +207,11 @@ def _tile(device: Device, dtype: DType) -> tuple[int, int]:
 
 def _power_of_two_kernel(device: Device, dtype: DType, length: int, group: int) -> Kernel:
     slots = {"length_bits": _bits(length), "group_bits": _bits(group)}
-    return _pass_kernel(device, dtype, "fft_power_of_two", 16, **slots)
+    return _pass_kernel(device, dtype, "fft_power_of_two", 16, W="", **slots)
 
 
 def _mixed_kernel(device: Device, dtype: DType, group: int) -> Kernel:
     lanes, capacity = _tile(device, dtype)
-    real = C_TYPES[real_dtype(dtype)]
     return _pass_kernel(
         device,
         dtype,
@@ -222,8 +222,8 @@ def _mixed_kernel(device: Device, dtype: DType, group: int) -> Kernel:
         largest_prime=max(_PRIMES),
         pairs=_PAIRS,
         capacity=capacity,
-        part=f"{real}{lanes}" if lanes > 1 else real,
-        bundle=f"{real}{2 * lanes}",
+        W=lanes if lanes > 1 else "",
+        bundle_width=2 * lanes,
     )
 
 

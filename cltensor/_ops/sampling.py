@@ -118,6 +118,6 @@ def _draw(
 def _signature(name: str, dtype: DType, expression: str, *parameters: DType) -> Signature:
     headers = [fill_source("random_bits.cl")]
     if dtype.kind == "f":
-        headers.append(fill_source("random_real.cl", **type_names(compute_dtype(dtype))))
+        headers.append(fill_source("random_real.cl", W="", **type_names(compute_dtype(dtype))))
     operands = (uint64,) * 4 + parameters
     return Signature(f"random_{name}", operands, dtype, expression, tuple(headers), is_costly=True)
