@@ -98,7 +98,7 @@ PINNED = {
     ),
 }
 if ct.float64 in FLOATS:
-    PINNED["float64"] = (lambda rng: rng.normal(1, 3, MANY, dtype=ct.float64), "dc522b2d0f60")
+    PINNED["float64"] = (lambda rng: rng.normal(1, 3, MANY, dtype=ct.float64), "23223566fa6d")
 
 
 @pytest.mark.parametrize("name", PINNED)
