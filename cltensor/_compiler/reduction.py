@@ -94,7 +94,7 @@ def _choose_grid(traits: Traits, work: Work) -> _Grid:
     columns = kept[-1].length if kept else 1
     if traits.kind == "cpu":
         is_along = columns < NARROW_ON_CPU or (is_along and length >= _SHORT_ON_CPU)
-        if is_along and _is_exact(work):  # The compiler may reorder such a loop, and vectorises it.
+        if is_along and traits.cpu_team == 1 and _is_exact(work):  # Its compiler vectorises this.
             return _Grid(kept, reduced, True, Lanes("step", 1, False), (1, 1))
         extent = min(length // 4, 32) if is_along else min(columns, 64)
         width = power_of_two_above(extent // traits.cpu_team + 1) // 2 or 1
@@ -147,7 +147,7 @@ def _choose_splits(traits: Traits, work: Work, grid: _Grid) -> int:
     else:  # Walking down few rows at a time keeps what the prefetcher has fetched in cache.
         wanted = turns // 32 if turns >= 128 else 1
     # Where broadcasting makes the grid far larger than its inputs, the pieces must not be.
-    room = max(largest, 1 << 22) // (8 * work.size(work.kept))
+    room = max(largest, 1 << 16) // (8 * work.size(work.kept))
     return max(min(max(wanted, ceil_divide(turns, _LONGEST_CHAIN)), room), 1)
 
 

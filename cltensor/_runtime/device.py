@@ -65,7 +65,12 @@ class Device:
 
     @cached_property
     def context(self) -> cl.Context:
-        return cl.Context([self.handle])
+        try:
+            return cl.Context([self.handle])
+        except cl.Error as error:
+            raise DeviceError(
+                f"the driver of {self} lists it but cannot open it: {error}"
+            ) from error
 
     @cached_property
     def queue(self) -> cl.CommandQueue:

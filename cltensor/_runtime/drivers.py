@@ -3,6 +3,7 @@
 import os
 import platform
 import sys
+import warnings
 from importlib import metadata
 
 import pyopencl as cl
@@ -52,7 +53,10 @@ def _register_cpu_extra() -> None:
     for file in files:
         if file.name in _INTEL_RUNTIME_LIBRARIES:
             library = os.path.realpath(file.locate())
-            if library not in known:
+            if sys.platform == "linux" and " " in library:
+                message = f"Intel's OpenCL runtime cannot run from a path with a space: {library}"
+                warnings.warn(message, stacklevel=2)
+            elif library not in known:
                 os.environ["OCL_ICD_FILENAMES"] = os.pathsep.join([*known, library])
             return
 

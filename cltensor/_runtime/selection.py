@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from cltensor._core.dtypes import DOUBLE_PRECISION, DType, canonical, float32, float64
 from cltensor._runtime import drivers
 from cltensor._runtime.device import Device, lock
-from cltensor._runtime.errors import BuildError, DeviceError
+from cltensor._runtime.errors import DeviceError
 from cltensor._runtime.programs import build_kernel
 
 DeviceLike: TypeAlias = Device | str | int
@@ -101,9 +101,9 @@ def _first_working(choice: str | int) -> Device:
         raise DeviceError(f"no OpenCL device was found. {drivers.installation_advice()}")
     *preferred, last = _matching(str(choice).strip().lower(), available)
     for device in preferred:
-        try:  # Some drivers list a device for which they cannot compile.
+        try:  # Some drivers list a device that they cannot open, or compile for.
             build_kernel(device, "kernel void probe(global int *x) { *x = 0; }", "probe")
-        except BuildError:
+        except DeviceError:
             continue
         return device
     return last
