@@ -78,33 +78,33 @@ INLINE Candidate group_best(Candidate best, local R *merits, local long *rows) {
     return best;
 }
 
-// Fills the panel from `corner`. Returns this work-item's candidate from column 0, from row `first`.
-INLINE Candidate load_panel(global Vector *panel, long height, global const T *corner, long pitch,
-                            int first) {
-    for (long begin = ID; begin < height * PARTS; begin += 8 * GROUP) {
-        Vector values[8];
-        UNROLL for (int i = 0; i < 8; i++) {
-            const ulong index = min(begin + i * GROUP, height * PARTS - 1);
-            values[i] = ((global const Vector *)(corner + index / PARTS * pitch))[index % PARTS];
-        }
-        UNROLL for (int i = 0; i < 8; i++) {
-            const ulong index = begin + i * GROUP;
-            if (index < height * PARTS) PART(index / PARTS, index % PARTS) = values[i];
-        }
+// Copies `rows` rows between the panel and a matrix. The loads of a round are in flight together.
+#define IN_PANEL(index) PART(index / PARTS, index % PARTS)
+#define IN_MATRIX(index) ((global Vector *)(corner + index / PARTS * pitch))[index % PARTS]
+#define COPY_ROWS(TARGET, SOURCE, rows)                                 \
+    for (long begin = ID; begin < rows * PARTS; begin += 8 * GROUP) {   \
+        Vector values[8];                                               \
+        UNROLL for (int i = 0; i < 8; i++) {                            \
+            const ulong index = min(begin + i * GROUP, rows * PARTS - 1); \
+            values[i] = SOURCE(index);                                  \
+        }                                                               \
+        UNROLL for (int i = 0; i < 8; i++) {                            \
+            const ulong index = begin + i * GROUP;                      \
+            if (index < rows * PARTS) TARGET(index) = values[i];        \
+        }                                                               \
     }
+
+// Returns this work-item's candidate from column 0, from row `first`.
+INLINE Candidate load_panel(global Vector *panel, long height, global T *corner, long pitch, int first) {
+    COPY_ROWS(IN_PANEL, IN_MATRIX, height)
     MEET();
     Candidate best = candidate(0, LONG_MAX);
     SHARE(row, first, height) best = better(best, candidate(merit(ELEMENT(row, 0)), row));
     return best;
 }
 
-// Copies the first `rows` rows of the panel to `corner`.
-INLINE void store_panel(global const Vector *restrict panel, long height,
-                        global T *restrict corner, long pitch, long rows) {
-    _Pragma("unroll 8")
-    for (ulong index = ID; index < rows * PARTS; index += GROUP)
-        ((global Vector *)(corner + index / PARTS * pitch))[index % PARTS] =
-            PART(index / PARTS, index % PARTS);
+INLINE void store_panel(global Vector *panel, long height, global T *corner, long pitch, long rows) {
+    COPY_ROWS(IN_MATRIX, IN_PANEL, rows)
 }
 
 // In each row below `step`, turns the element of column `step` into the multiplier

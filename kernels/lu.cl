@@ -36,13 +36,12 @@ PANEL_KERNEL lu_panel(global T *work, long size, long pitch, long start, global 
     store_panel(panel, height, corner, pitch, height);
 }
 
-// Makes the exchanges of the panel at `start` in the other columns from `first` on.
+// Makes the exchanges of the panel at `start` in the other columns from `first` on. A group takes a
+// panel's width of them.
 kernel void lu_exchange(global T *work, long size, long pitch, long start, long first,
                         global const long *restrict pivots) {
-    const long matrix = get_global_id(1), index = first + get_global_id(0);
-    const long column = index < start ? index : index + PANEL;
-    if (column >= pitch) return;
-    global T *elements = work + matrix * size * pitch + column;
+    const long matrix = get_group_id(1), left = first + get_group_id(0) * PANEL;
+    global T *elements = work + matrix * size * pitch + (left < start ? left : left + PANEL) + get_local_id(0);
     for (long row = start; row < min(start + PANEL, size); row++) {
         const long chosen = pivots[matrix * size + row];
         const T displaced = elements[row * pitch], raised = elements[chosen * pitch];

@@ -8,6 +8,7 @@ from cltensor._compiler.graph import Node
 from cltensor._compiler.schedule import evaluate
 from cltensor._core.dtypes import DType
 from cltensor._core.shapes import ceil_divide
+from cltensor._ops.block_products import subtract_product
 from cltensor._ops.elementwise import copy
 from cltensor._ops.gather import fault_flag
 from cltensor._ops.launch import allocate
@@ -63,8 +64,8 @@ def _factor_blocks(work: Workspace, u: Node, flag: Node, index: int) -> None:
             span = halving_span(done, height)
             known = slice(done - span, done)
             following, rest = slice(done, min(done + span, size)), slice(done, size)
-            work.subtract_product(
-                following, rest, adjoint(block(u, known, following)), block(u, known, rest)
+            subtract_product(
+                work[following, rest], adjoint(block(u, known, following)), block(u, known, rest)
             )
 
 
@@ -90,5 +91,6 @@ def _block_shape(device: Device, dtype: DType) -> tuple[int, int, Teams]:
     height, chunk = _BLOCK[device.traits.kind], _CHUNK[device.traits.kind]
     while height * (height + chunk + 1) * dtype.itemsize > local_budget(device):
         height, chunk = height // 2, chunk // 2
-    team = min(height + chunk, device.traits.max_group_size)
+    # Even idle members cost a CPU time, so its team is small and takes the columns in turns.
+    team = min(height + chunk if device.traits.kind == "gpu" else 16, device.traits.max_group_size)
     return height, chunk, Teams(1, team, height * (height + chunk + 1))

@@ -12,6 +12,7 @@ from cltensor._compiler.evaluation import check
 from cltensor._compiler.graph import Node
 from cltensor._compiler.schedule import evaluate
 from cltensor._core.dtypes import DType, float32, int64, real_dtype
+from cltensor._ops.block_products import subtract_product
 from cltensor._ops.elementwise import constant, copy
 from cltensor._ops.gather import fault_flag
 from cltensor._ops.launch import allocate, launch, load_kernel
@@ -92,7 +93,6 @@ def _factor(work: Workspace, flag: Node, index: int) -> Node:
     factor_panel, group = work.panel_kernel("lu.cl", "lu_panel")
     exchange, _ = work.panel_kernel("lu.cl", "lu_exchange")
     items, arguments = (work.count * group,), (scratch, pivots, flag, np.int32(index))
-    line = (min(_GROUP, device.traits.max_group_size), 1)
     first = 0
     while first < size:
         remaining = work.count * (size - first) * (work.columns - first)
@@ -100,8 +100,8 @@ def _factor(work: Workspace, flag: Node, index: int) -> Node:
         end = first + (_WIDE_BLOCK if is_wide else panel)
         for start in range(first, end, panel):
             launch(factor_panel, items, (group,), *work.arguments, start, *arguments)
-            others = (work.pitch - first - panel, work.count)
-            launch(exchange, others, line, *work.arguments, start, first, pivots)
+            others = (max(work.columns - first - panel, 0), work.count)
+            launch(exchange, others, (panel, 1), *work.arguments, start, first, pivots)
             _eliminate(work, start, start + panel, end)
         _eliminate(work, first, end, work.columns)
         first = end
@@ -135,7 +135,7 @@ def _substitute_backwards(work: Workspace) -> None:
 
 
 def _update(work: Workspace, rows: slice, known: slice, columns: slice) -> None:
-    work.subtract_product(rows, columns, work[rows, known], work[known, columns])
+    subtract_product(work[rows, columns], work[rows, known], work[known, columns])
 
 
 def _substitute(
@@ -151,4 +151,5 @@ def _substitute(
 def _substitution(device: Device, dtype: DType, block: int, is_upper: bool) -> tuple[Kernel, int]:
     group = min(_GROUP, device.traits.max_group_size)
     slots = {"block": block, "group": group, "is_upper": int(is_upper), **scalar_slots(dtype)}
-    return load_kernel(device, "substitute.cl", "substitute", **slots), group
+    is_staged = int(device.traits.kind == "gpu")
+    return load_kernel(device, "substitute.cl", "substitute", **slots, is_staged=is_staged), group

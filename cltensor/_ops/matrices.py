@@ -1,4 +1,4 @@
-"""What the factorisations share: stacks of matrices, kernel shapes, and updates in place.
+"""What the factorisations share: stacks of matrices, kernel shapes, and working copies.
 
 A stack is a node of shape (count, rows, columns), of a dtype that arithmetic runs in. A small
 matrix is factored in local memory by a team of work-items. A large one is copied into a
@@ -11,20 +11,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cltensor._compiler import writes
 from cltensor._compiler.graph import Node, locate, view
 from cltensor._compiler.schedule import evaluate
 from cltensor._core.dtypes import C_TYPES, DType, compute_dtype, real_dtype
 from cltensor._core.layout import Layout
 from cltensor._core.shapes import Shape, ceil_divide, power_of_two_above, round_up
 from cltensor._ops.concatenate import concatenate
-from cltensor._ops.elementwise import apply, binary, cast, constant, copy
+from cltensor._ops.elementwise import apply, cast, constant, copy
 from cltensor._ops.launch import allocate, launch, load_kernel
-from cltensor._ops.matmul import matmul
 from cltensor._ops.patterns import beside_diagonal
-from cltensor._ops.primitives import CONJ, EQUAL, SUBTRACT
-from cltensor._ops.views import permute, reshape
-from cltensor._runtime.device import Device, lock
+from cltensor._ops.primitives import CONJ, EQUAL
+from cltensor._ops.views import reshape
+from cltensor._runtime.device import Device
 from cltensor._runtime.programs import Kernel
 
 #: The most steps of elimination that a team takes. Beyond, matrix products are faster.
@@ -42,7 +40,8 @@ def as_stack(x: Node, dtype: DType) -> Node:
 
 
 def transpose(x: Node) -> Node:
-    return permute(x, (*range(len(x.shape) - 2), -1, -2))
+    base, (shape, strides, offset) = locate(x)
+    return view(base, Layout(shape[:-2] + shape[:-3:-1], strides[:-2] + strides[:-3:-1], offset))
 
 
 def conjugate(x: Node) -> Node:
@@ -118,10 +117,8 @@ def _team_kernel(device: Device, file: str, name: str, dtype: DType, teams: Team
     return load_kernel(device, file, name, **scalar_slots(dtype), **teams._asdict())
 
 
-class Workspace(writes.Cell):
+class Workspace:
     """Stacks side by side in a buffer of their own, with each row padded to whole panels."""
-
-    __slots__ = ("columns", "count", "panel", "pitch", "rows")
 
     def __init__(self, *stacks: Node) -> None:
         self.count, self.rows, _ = stacks[0].shape
@@ -133,37 +130,26 @@ class Workspace(writes.Cell):
         if device.traits.kind == "cpu" and self.pitch * dtype.itemsize % 1024 == 0:
             self.pitch += self.panel  # Or a column's elements would compete for a few cache sets.
         padding = constant(0, (self.count, self.rows, self.pitch - self.columns), dtype, device)
-        self._node = concatenate([*stacks, padding], 2)
-        evaluate([self._node])
-
-    @property
-    def node(self) -> Node:
-        return self._node
+        self.node = concatenate([*stacks, padding], 2)
+        evaluate([self.node])
 
     @property
     def arguments(self) -> tuple[Node, int, int]:
         """The kernel arguments `work`, `size` and `pitch`."""
-        return self._node, self.rows, self.pitch
+        return self.node, self.rows, self.pitch
 
     def __getitem__(self, key: tuple[slice, slice]) -> Node:
         """A block of each matrix. Unlike other nodes, it shows later changes."""
-        return block(self._node, *key, self.columns)
-
-    def subtract_product(self, rows: slice, columns: slice, a: Node, b: Node) -> None:
-        """`self[rows, columns] -= a @ b`. The operands may be other blocks of the workspace."""
-        target = self[rows, columns]
-        if 0 not in target.shape:
-            with lock:
-                writes.overwrite(self, locate(target)[1], binary(SUBTRACT, target, matmul(a, b)))
+        return block(self.node, *key, self.columns)
 
     def panel_kernel(self, file: str, name: str) -> tuple[Kernel, int]:
         """A kernel built on `linalg_panel.cl`, and the size of its group."""
-        node = self._node
+        node = self.node
         return _panel_kernel(node.device, file, name, node.dtype, self.panel, self.rows > 256)
 
     def allocate(self, columns: int, dtype: DType | None = None) -> Node:
         """An uninitialised stack with as many rows, for a kernel to fill from this one."""
-        node = self._node
+        node = self.node
         shape = (self.count, self.rows, columns)
         return allocate(shape, dtype or node.dtype, node.device, [node])
 

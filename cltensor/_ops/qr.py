@@ -5,6 +5,7 @@ import numpy as np
 from cltensor._compiler.graph import Node
 from cltensor._compiler.schedule import evaluate
 from cltensor._core.shapes import ceil_divide, round_up
+from cltensor._ops.block_products import product, subtract_product
 from cltensor._ops.concatenate import concatenate
 from cltensor._ops.elementwise import constant, copy
 from cltensor._ops.launch import allocate, launch
@@ -55,12 +56,12 @@ def qr(a: Node, q_columns: int) -> tuple[Node, Node]:
     r = triangle(work[:r_rows, :], 0, is_lower=False)
     if not q_columns:
         return constant(0, (count, rows, 0), a.dtype, a.device), r
-    product = Workspace(identity((count, rows, q_columns), a.dtype, a.device))
-    product.node.faults = work.node.faults
+    reflected = Workspace(identity((count, rows, q_columns), a.dtype, a.device))
+    reflected.node.faults = work.node.faults
     for start in reversed(range(0, steps, work.panel)):
         panel = slice(start, None), slice(start, min(start + work.panel, steps))
-        _reflect(product, start, start, block(w, *panel), block(v, *panel))
-    return (product.node if product.pitch == q_columns else copy(product[:, :])), r
+        _reflect(reflected, start, start, block(w, *panel), block(v, *panel))
+    return (reflected.node if reflected.pitch == q_columns else copy(reflected[:, :])), r
 
 
 def _factor(work: Workspace) -> tuple[Node, Node]:
@@ -81,8 +82,8 @@ def _factor(work: Workspace) -> tuple[Node, Node]:
 def _reflect(work: Workspace, top: int, left: int, a: Node, b: Node) -> None:
     """Multiply the part of `work` from row `top` and column `left` by I - a b^H."""
     if left < work.columns:
-        rows, columns = slice(top, None), slice(left, None)
-        work.subtract_product(rows, columns, a, matmul(adjoint(b), work[rows, columns]))
+        part = work[top:, left:]
+        subtract_product(part, a, product(adjoint(b), part))
 
 
 def _qr_in_pieces(a: Node, q_columns: int, pieces: int) -> tuple[Node, Node]:
