@@ -6,6 +6,8 @@
 // each lane of its vectors holds another line.
 
 #define GROUP_BITS $group_bits
+#define GROUP (1 << GROUP_BITS)
+#define IS_PLAIN $is_plain
 #define LANES $lanes
 #define BATCH 8
 #define LARGEST_RADIX 10  // Beyond this, radices are primes, and take `prime_stage`.
@@ -25,24 +27,6 @@ typedef $R$bundle_width bundle;
 #define SHARE_TILE()
 #endif
 
-INLINE number get(local const bundle *element, int lane) {
-#if LANES == 1
-    return *element;
-#else
-    local const real *parts = (local const real *)element;
-    return (number)(parts[lane], parts[LANES + lane]);
-#endif
-}
-
-INLINE void put(local bundle *element, int lane, number value) {
-#if LANES == 1
-    *element = value;
-#else
-    ((local real *)element)[lane] = value.x;
-    ((local real *)element)[LANES + lane] = value.y;
-#endif
-}
-
 // Exact for numbers as small as a tile's indices, and cheaper than an integer division.
 INLINE int quotient(int dividend, int divisor) { return (dividend + 0.5f) * (1.0f / divisor); }
 
@@ -52,18 +36,23 @@ typedef struct {
     int length, pitch, lines;
 } Tile;
 
+// The element at `index`, counting through the lines.
+INLINE local bundle *find_element(Tile tile, int index) {
+    const int line = GROUP_BITS ? quotient(index, tile.length) : 0;
+    return tile.elements + index + line * (tile.pitch - tile.length);
+}
+
 // The first element of a stage's butterfly number `index`, and its `offset` in its block.
 INLINE local bundle *find_corner(Tile tile, int radix, int gap, int index, int *offset) {
-    const int block = quotient(index, gap), start = block * gap * radix;
-    const int padding = GROUP_BITS ? quotient(start, tile.length) * (tile.pitch - tile.length) : 0;
+    const int block = quotient(index, gap);
     *offset = index - block * gap;
-    return tile.elements + start + padding + *offset;
+    return find_element(tile, block * gap * radix + *offset);
 }
 
 // Splits each block of `radix` * `gap` elements.
 INLINE void stage(const int radix, int gap, Tile tile, global const number *twiddles) {
     const int count = tile.lines * tile.length / radix;
-    for (int index = get_local_id(0), offset; index < count; index += 1 << GROUP_BITS) {
+    for (int index = get_local_id(0), offset; index < count; index += GROUP) {
         local bundle *corner = find_corner(tile, radix, gap, index, &offset);
         bundle x[LARGEST_RADIX];
         UNROLL for (int q = 0; q < radix; q++) x[q] = corner[q * gap];
@@ -79,7 +68,7 @@ INLINE void stage(const int radix, int gap, Tile tile, global const number *twid
 INLINE int prime_stage(int radix, int gap, Tile tile, global const number *twiddles) {
     const int count = tile.lines * tile.length / radix;
     const int middle = radix / 2, chunks = middle / PAIRS + 1;
-    const int held = GROUP_BITS ? 1 : chunks, at_once = GROUP_BITS ? (1 << GROUP_BITS) / chunks : 1;
+    const int held = GROUP_BITS ? 1 : chunks, at_once = GROUP_BITS ? GROUP / chunks : 1;
     const int first_chunk = quotient(get_local_id(0), at_once);
     global const number *matrix = twiddles + (radix - 1) * gap + first_chunk * PAIRS;
     for (int first = 0, offset; first < count; first += at_once) {
@@ -119,40 +108,23 @@ INLINE int prime_stage(int radix, int gap, Tile tile, global const number *twidd
     return middle * chunks * PAIRS;
 }
 
-#if LANES > 1
-#include "fft_bundles.cl"
+#if IS_PLAIN
+#include "fft_plain.cl"
 #else
-#define load_bundles(...) 0
-#define store_bundles(...) 0
+#include "fft_general.cl"
 #endif
 
 // The hint keeps a CPU driver from vectorising across work-items what is vectorised already.
-kernel __attribute__((reqd_work_group_size(1 << GROUP_BITS, 1, 1), vec_type_hint(bundle)))
+kernel __attribute__((reqd_work_group_size(GROUP, 1, 1), vec_type_hint(bundle)))
 void fft_mixed(PASS_PARAMETERS) {
     local bundle elements[$capacity];
-    const int length = pass.length, line_bits = GROUP_BITS ? pass.line_bits : 0;
-    const Tile tile = {elements, length, length | 1, 1 << line_bits};
-    const int team = 1 << (GROUP_BITS - line_bits);
-    const long first_bundle = (long)get_group_id(0) << line_bits;
-    Line lines[LANES];
-    number x[BATCH], opposite[BATCH];
-
-    Seat seat = take_seat(line_bits, loads_across(&pass));
-    for (int lane = 0; lane < LANES; lane++) {
-        lines[lane] = find_line(&pass, (first_bundle + seat.line) * LANES + lane);
-    }
-    const int loaded = load_bundles(elements, &pass, lines, source, source_factors);
-    for (int first = loaded + seat.rank; first < length; first += BATCH * team) {
-        for (int lane = 0; lane < LANES; lane++) {
-            load(x, &pass, lines[lane], first, team, length - first, source, source_factors);
-            EACH(u) if (first + u * team < length) {
-                put(elements + seat.line * tile.pitch + first + u * team, lane, x[u]);
-            }
-        }
-    }
+    const long first_line = ((long)get_group_id(0) << pass.line_bits) * LANES;
+    const int lines = GROUP_BITS ? min(pass.lines - first_line, 1l << pass.line_bits) : 1;
+    const Tile tile = {elements, pass.length, pass.length | 1, lines};
+    load_tile(tile, &pass, first_line, source, source_factors);
     SHARE_TILE();
 
-    int gap = length;
+    int gap = pass.length;
     for (ulong radices = pass.radices; radices; radices >>= 8) {
         const int radix = radices & 255;
         gap /= radix;
@@ -164,20 +136,5 @@ void fft_mixed(PASS_PARAMETERS) {
         twiddles += (radix - 1) * gap;
         SHARE_TILE();
     }
-
-    seat = take_seat(line_bits, stores_across(&pass));
-    const long first_line = (first_bundle + seat.line) * LANES;
-    if (GROUP_BITS) lines[0] = find_line(&pass, first_line);
-    const int stored = store_bundles(elements, places, &pass, lines, target, target_factors);
-#define RESULT(k) get(elements + seat.line * tile.pitch + places[k], lane)
-    for (int first = stored + seat.rank; first < length; first += BATCH * team) {
-        for (int lane = 0; lane < LANES && first_line + lane < pass.lines; lane++) {
-            EACH(u) x[u] = RESULT(min(first + u * team, length));
-            if (pass.target_form == TANGLED) {
-                EACH(u) opposite[u] = RESULT(max(length - first - u * team, 0));
-            }
-            store(x, opposite, &pass, lines[lane], first, team, length - first, target,
-                  target_factors);
-        }
-    }
+    store_tile(tile, places, &pass, first_line, target, target_factors);
 }

@@ -32,8 +32,9 @@ _POWERS_OF_TWO = frozenset(1 << bits for bits in range(6, 13))
 #: On a GPU, so many neighbouring elements move together at the least: a 32-byte sector.
 _SHORTEST_RUN = 4
 _CPU_BUNDLE_BYTES = 64
-#: Larger tiles would leave a CPU's second-level cache, or starve a GPU of resident groups.
-_LARGEST_TILE_BYTES = {"cpu": 256 << 10, "gpu": 48 << 10}
+#: Larger tiles would leave a CPU's second-level cache, or starve a GPU of resident groups. NVIDIA's
+#: driver needs a few of the 48 KiB that it reports.
+_LARGEST_TILE_BYTES = {"cpu": 256 << 10, "gpu": 47 << 10}
 #: Where local memory is a window on global memory, a tile this small stays in cache.
 _EMULATED_TILE_BYTES = 16 << 10
 _GPU_GROUP = 256
@@ -73,6 +74,21 @@ class Problem(NamedTuple):
     source: End
     target: End
     scale: float = 1.0
+
+
+class _Tile(NamedTuple):
+    """What a work-group holds on chip. A bundle is as many lines as a CPU's vector has lanes."""
+
+    lanes: int
+    capacity: int  # In elements of bundles.
+    group: int
+
+
+class _Method(NamedTuple):
+    kernel: Kernel
+    group: int
+    bundles: int  # For each work-group.
+    radices: tuple[int, ...]
 
 
 class _Pass(NamedTuple):
@@ -134,27 +150,9 @@ def _plan(problem: Problem) -> list[_Pass]:
 
 def _plan_pass(problem: Problem, length: int, done: int) -> _Pass:
     device, dtype, outer, whole, inner, period, source, target, scale = problem
-    lanes, capacity = _tile(device, dtype)
     spacing = whole // length
     lines = outer * spacing * inner
-    group = 1 if lanes > 1 else _power_of_two_below(min(_GPU_GROUP, device.traits.max_group_size))
-    radices: tuple[int, ...]
-    narrowed = min(group, _power_of_two_below(capacity // 16))
-    if lanes == 1 and length in _POWERS_OF_TWO and length <= 16 * narrowed:
-        group, bundles = narrowed, 16 * narrowed // length
-        radices = (16, 16, length // 256) if length > 256 else (16, length // 16)
-        kernel = _power_of_two_kernel(device, dtype, length, group)
-    else:
-        team = (
-            1
-            if inner > 1 or done > 1
-            else min(_SHORTEST_RUN, _power_of_two_below(max(length // 4, 1)), group)
-        )
-        bundles = min(_power_of_two_below(capacity // (length | 1) or 1), group // team)
-        # Odd radices come last, where the strides are short: those are free of bank conflicts.
-        radices = tuple(sorted(_factors(length, _RADICES + _PRIMES), key=lambda r: r % 2))
-        kernel = _mixed_kernel(device, dtype, group)
-
+    kernel, group, bundles, radices = _power_of_two(problem, length) or _mixed(problem, length)
     numbers = struct.pack(
         f"7q16s16sQ6i4{real_dtype(dtype).char}",
         *(lines, inner, spacing, done, source.length, target.length, period),
@@ -165,7 +163,7 @@ def _plan_pass(problem: Problem, length: int, done: int) -> _Pass:
         *(-1 if source.is_conjugated else 1, scale, -scale if target.is_conjugated else scale, 0),
     )
     itemsize = dtype.itemsize // 2 if target.form == Form.REAL else dtype.itemsize
-    items = ceil_divide(lines, bundles * lanes) * group
+    items = ceil_divide(lines, bundles * _tile(device, dtype).lanes) * group
     target_bytes = outer * target.length * inner * itemsize
     return _Pass(kernel, (items,), (group,), target_bytes, _tables(device, dtype, radices), numbers)
 
@@ -173,7 +171,7 @@ def _plan_pass(problem: Problem, length: int, done: int) -> _Pass:
 @lru_cache(1024)
 def _pass_lengths(device: Device, dtype: DType, length: int, is_last_axis: bool) -> list[int]:
     """The fewest factors of `length`, as even as they come, that each fit a tile."""
-    lanes, capacity = _tile(device, dtype)
+    lanes, capacity, _ = _tile(device, dtype)
     longest = capacity // _SHORTEST_RUN if lanes == 1 else capacity
     primes = _factors(length, _PRIMES)
     for count in range(1, len(primes) + 1):
@@ -197,34 +195,55 @@ def _factors(length: int, candidates: tuple[int, ...]) -> list[int]:
 
 
 @cache
-def _tile(device: Device, dtype: DType) -> tuple[int, int]:
-    """The lines in a bundle, and the bundled elements that a work-group holds on chip."""
+def _tile(device: Device, dtype: DType) -> _Tile:
     traits = device.traits
-    lanes = _CPU_BUNDLE_BYTES // dtype.itemsize if traits.kind == "cpu" else 1
     size = min(traits.local_bytes or _EMULATED_TILE_BYTES, _LARGEST_TILE_BYTES[traits.kind])
-    return lanes, size // (lanes * dtype.itemsize)
+    if traits.kind == "cpu":
+        return _Tile(_CPU_BUNDLE_BYTES // dtype.itemsize, size // _CPU_BUNDLE_BYTES, 1)
+    group = _power_of_two_below(min(_GPU_GROUP, traits.max_group_size))
+    return _Tile(1, size // dtype.itemsize, group)
 
 
-def _power_of_two_kernel(device: Device, dtype: DType, length: int, group: int) -> Kernel:
-    slots = {"length_bits": _bits(length), "group_bits": _bits(group)}
-    return _pass_kernel(device, dtype, "fft_power_of_two", 16, W="", **slots)
+def _power_of_two(problem: Problem, length: int) -> _Method | None:
+    device, dtype = problem.device, problem.dtype
+    _, capacity, group = _tile(device, dtype)
+    group = min(group, _power_of_two_below(capacity // 16))
+    if length not in _POWERS_OF_TWO or length > 16 * group:
+        return None
+    slots = {"W": "", "length_bits": _bits(length), "group_bits": _bits(group)}
+    kernel = _pass_kernel(device, dtype, "fft_power_of_two", 16, **slots)
+    radices = (16, 16, length // 256) if length > 256 else (16, length // 16)
+    return _Method(kernel, group, 16 * group // length, radices)
 
 
-def _mixed_kernel(device: Device, dtype: DType, group: int) -> Kernel:
-    lanes, capacity = _tile(device, dtype)
-    return _pass_kernel(
-        device,
-        dtype,
+def _mixed(problem: Problem, length: int) -> _Method:
+    lanes, capacity, group = _tile(problem.device, problem.dtype)
+    is_plain = lanes == 1 and all(
+        (end.length, end.form, end.has_factors) == (problem.length, Form.COMPLEX, False)
+        for end in (problem.source, problem.target)
+    )
+    is_contiguous = problem.inner == 1 and length == problem.length
+    bundles = _power_of_two_below(capacity // (length | 1) or 1)
+    if not (is_plain and is_contiguous):  # A work-item then keeps to one line.
+        team = _SHORTEST_RUN if is_contiguous and length >= 16 else 1
+        bundles = min(bundles, ceil_divide(group, team))
+    kernel = _pass_kernel(
+        problem.device,
+        problem.dtype,
         "fft_mixed",
         max(_RADICES),
-        group_bits=_bits(group),
+        W=lanes if lanes > 1 else "",
         lanes=lanes,
+        bundle_width=2 * lanes,
+        capacity=capacity,
+        group_bits=_bits(group),
+        is_plain=int(is_plain),
         largest_prime=max(_PRIMES),
         pairs=_PAIRS,
-        capacity=capacity,
-        W=lanes if lanes > 1 else "",
-        bundle_width=2 * lanes,
     )
+    # Odd radices come last, where the strides are short: those are free of bank conflicts.
+    radices = sorted(_factors(length, _RADICES + _PRIMES), key=lambda radix: radix % 2)
+    return _Method(kernel, group, bundles, tuple(radices))
 
 
 @cache
