@@ -4,6 +4,7 @@ Integers wrap and elementwise float steps round as NumPy's do, so every result m
 The planner's choices depend on what is still referenced, so values are dropped as well as made.
 """
 
+import functools
 import operator
 from dataclasses import dataclass
 from math import prod
@@ -214,6 +215,34 @@ class Program(RuleBasedStateMachine):
         if self.is_integer and prod([*a.shape[:-1], *columns]) <= MOST_ELEMENTS // 4:
             a, b = cropped(random, a, (*a.shape[:-1], depth)), cropped(random, b, (depth, *columns))
             self.keep(random, computed(lambda xp, x, y: x @ y, a, b))
+
+    @step
+    def transform(self, random):
+        pair = self.pick(random, may_drop=True)
+        axis = random.randrange(len(pair.shape))
+        length = pair.shape[axis]
+        picks = np.array([random.randrange(-length, length) for _ in range(min(length, 300))])
+        functions = [
+            lambda xp, x: xp.take(x, xp.asarray(picks) * 1, axis=axis),
+            lambda xp, x: xp.take_along_axis(x, xp.argmax(x, axis=axis, keepdims=True), axis=axis),
+            lambda xp, x: xp.sort(x, axis=axis),
+            lambda xp, x: x + xp.astype(xp.arange(x.shape[-1]) % 5, x.dtype),
+            lambda xp, x: functools.reduce(lambda y, _: x - y * 3, range(60), x),
+        ]
+        if self.is_integer:
+            functions.append(lambda xp, x: xp.cumulative_sum(x, axis=axis, dtype=x.dtype))
+        self.keep(random, computed(random.choice(functions), pair))
+
+    @step
+    def scatter(self, random):
+        target = self.pick(random)
+        rows = random.sample(range(target.shape[0]), min(target.shape[0], 9))
+        source = self.operand(random, (len(rows), *target.shape[1:]))
+        is_masked = random.random() < 0.4
+        if target.array.flags.writeable:
+            with np.errstate(all="ignore"):
+                for x, y in ((target.tensor, source.tensor), (target.array, source.array.copy())):
+                    x[x > 1 if is_masked else rows] = 2 if is_masked else y
 
     @step
     def assign(self, random):

@@ -99,9 +99,9 @@ def run(choice: str | None) -> None:
     for (name, trial), old, new in zip(trials.items(), before, after, strict=True):
         print(f"{name:<13}{' x '.join(map(str, trial.sizes)):<25}{old:>9.1f}{new:>9.1f}")
     # A product may get any class's tile, so tiles that each win alone can still lose together.
-    if not all(after) or (all(before) and geometric_mean(after) * _MARGIN < geometric_mean(before)):
+    if not all(after) or (all(before) and geometric_mean(after) < geometric_mean(before)):
         tiles.save(device, previous)
-        print("\nThe tiles in use were better, and are kept.")
+        print("\nThat is no gain, so the tiles in use are kept.")
     else:
         print(f"\nSaved in {path}")
 
