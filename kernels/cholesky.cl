@@ -1,49 +1,43 @@
-// The first `size` rows of U, where A = U^H U, from the upper triangle of A.
+// HEIGHT rows of U, where A = U^H U, once the rows above them have been subtracted from A.
 //
-// That is all of a small matrix, or one step for a large one. There, each group along axis 1 takes
-// `chunk` of the columns beyond the diagonal block, and factors that block again for itself rather
-// than wait for another launch:
+// Each group takes a chunk of the columns beyond the diagonal block, and factors that block again
+// for itself rather than wait for another launch:
 //
 //     [ diagonal block | chunk 0 | chunk 1 | ... ]
+//
+// A work-item holds one column in registers. Each step finishes the top element and moves the
+// others up as it updates them, so that no register is chosen at run time.
 
-#include "linalg_team.cl"
+#include "linalg_scalar.cl"
 
-TEAM_KERNEL cholesky(STACK(a), STACK(u), long count, int size, long columns, int chunk,
-                     global int *flags, int flag) {
-    const long skipped = get_group_id(1) * chunk;
-    const int width = min(columns - skipped, (long)(size + chunk));
-    const int spare = size + chunk;
-    JOIN_TEAM(count, spare + 1)
-    const int first_stored = is_spare ? width : get_group_id(1) ? size : 0;
+#define HEIGHT $height
+#define CHUNK $chunk
 
-    SHARE(column, 0, width) {
-        const long source = column < size ? column : column + skipped;
-        LOAD_COLUMN(column, a, source, size)
+// `work` and `u` are stacks of matrices with `size` rows, each `pitch` elements long.
+kernel __attribute__((reqd_work_group_size(HEIGHT + CHUNK, 1, 1)))
+void cholesky(global const T *work, long size, long pitch, long start, global T *u,
+              global int *flags, int flag) {
+    // The top row of the diagonal block, from the diagonal on. Steps use the two in turn.
+    local T tops[2][HEIGHT] __attribute__((aligned(16)));
+    const int id = get_local_id(0), rows = min(size - start, (long)HEIGHT);
+    const long column = start + id + (id < HEIGHT ? 0 : get_group_id(0) * CHUNK);
+    const long corner = (get_group_id(1) * size + start) * pitch + column;
+    const bool is_inside = column < size, is_owner = is_inside && (id >= HEIGHT || !get_group_id(0));
+
+    T elements[HEIGHT];
+    UNROLL for (int row = 0; row < HEIGHT; row++)
+        elements[row] = is_inside && row < rows ? work[corner + row * pitch] : from_real(0);
+
+    for (int step = 0; step < rows; step++) {
+        local T *top = tops[step & 1];
+        if (id < HEIGHT) top[(id - step) & (HEIGHT - 1)] = id < step ? from_real(0) : elements[0];
+        barrier(CLK_LOCAL_MEM_FENCE);
+        const R diagonal = real_part(top[0]), root = sqrt(diagonal);
+        const T finished = elements[0], factor = id <= step ? from_real(0) : finished / diagonal;
+        UNROLL for (int row = 1; row < HEIGHT; row++)
+            elements[row - 1] = minus_product(elements[row], conjugate(top[row]), factor);
+        if (is_owner && id >= step)
+            u[corner + step * pitch] = id == step ? from_real(root) : finished / root;
+        if (diagonal <= 0 && !id) atomic_or(flags + flag, 1);
     }
-    bool is_definite = true;
-    for (int row = 0; row < size; row++) {
-        MEET();
-        // Every member works out the diagonal element along with its own, which saves a barrier.
-        // As the others still read the old one, the new one goes into a spare column.
-        SHARE(column, row, width) {
-            T sum = TILE(row, column);
-            R diagonal = real_part(TILE(row, row));
-            _Pragma("unroll 8")
-            for (int above = 0; above < row; above++) {
-                const T factor = TILE(above, row);
-                sum = minus_product(sum, conjugate(factor), TILE(above, column));
-                diagonal -= squared_modulus(factor);
-            }
-            is_definite &= !(diagonal <= 0);
-            const R root = sqrt(diagonal);
-            if (column > row) TILE(row, column) = sum / root;
-            else TILE(row, spare) = from_real(root);
-        }
-    }
-    MEET();
-    SHARE(column, first_stored, width)
-        for (int row = 0; row < size; row++)
-            AT(u, row, column < size ? column : column + skipped) =
-                column < row ? from_real(0) : column == row ? TILE(row, spare) : TILE(row, column);
-    if (!is_definite) atomic_or(flags + flag, 1);
 }

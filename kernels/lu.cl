@@ -7,22 +7,23 @@
 #include "linalg_determinant.cl"
 
 // Factors the panel whose top left corner is on the diagonal at `start`.
-PANEL_KERNEL lu_panel(global T *work, long size, long pitch, long start, global Vector *panel,
+PANEL_KERNEL lu_panel(global T *work, long size, long pitch, long start, global Vector *scratches,
                       global long *pivots, global int *flags, int flag) {
     local R merits[GROUP];
     local long rows[GROUP];
     local Row top;
     const long matrix = get_group_id(0), height = size - start;
     global T *corner = work + (matrix * size + start) * pitch + start;
-    panel += matrix * size * PARTS;
+    OPEN_PANEL(size)
 
-    Candidate best = load_panel(panel, height, corner, pitch, 0);
+    Candidate best = load_panel(THE_PANEL, corner, pitch, 0);
     for (int step = 0; step < min(height, (long)PANEL); step++) {
         const long chosen = group_best(best, merits, rows).row;
         SHARE(column, 0, PANEL) {
             const T displaced = ELEMENT(step, column), raised = ELEMENT(chosen, column);
-            ELEMENT(chosen, column) = displaced;
-            ELEMENT(step, column) = top.elements[column] = raised;
+            set_element(THE_PANEL, chosen, column, displaced);
+            set_element(THE_PANEL, step, column, raised);
+            top.elements[column] = raised;
         }
         MEET();
         const T pivot = top.elements[step];
@@ -30,10 +31,9 @@ PANEL_KERNEL lu_panel(global T *work, long size, long pitch, long start, global 
             pivots[matrix * size + start + step] = start + chosen;
             if (is_zero(pivot)) atomic_or(flags + flag, 1);
         }
-        best = sweep(panel, height, step, 1, is_zero(pivot) ? from_real(1) : pivot, &top, 0);
+        best = sweep(THE_PANEL, step, 1, is_zero(pivot) ? from_real(1) : pivot, &top, 0);
     }
-    MEET();
-    store_panel(panel, height, corner, pitch, height);
+    store_panel(THE_PANEL, corner, pitch, height);
 }
 
 // Makes the exchanges of the panel at `start` in the other columns from `first` on. A group takes a
@@ -41,7 +41,8 @@ PANEL_KERNEL lu_panel(global T *work, long size, long pitch, long start, global 
 kernel void lu_exchange(global T *work, long size, long pitch, long start, long first,
                         global const long *restrict pivots) {
     const long matrix = get_group_id(1), left = first + get_group_id(0) * PANEL;
-    global T *elements = work + matrix * size * pitch + (left < start ? left : left + PANEL) + get_local_id(0);
+    const long column = (left < start ? left : left + PANEL) + get_local_id(0);
+    global T *elements = work + matrix * size * pitch + column;
     for (long row = start; row < min(start + PANEL, size); row++) {
         const long chosen = pivots[matrix * size + row];
         const T displaced = elements[row * pitch], raised = elements[chosen * pitch];

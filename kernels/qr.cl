@@ -16,30 +16,29 @@
 
 // `work` has `size` rows of `pitch` elements, and `v` and `w` have as many rows of `v_pitch`.
 PANEL_KERNEL qr_panel(global T *work, long size, long pitch, long start, int steps,
-                      global Vector *panel, global T *v, global T *w, long v_pitch) {
+                      global Vector *scratches, global T *v, global T *w, long v_pitch) {
     local R merits[GROUP], partial_squares[SHARES];
     local long rows[GROUP];
     local Row partial_dots[SHARES], dots[PANEL], top, taus;
     local T divisor;
     const long matrix = get_group_id(0), height = size - start;
     global T *corner = work + (matrix * size + start) * pitch + start;
-    panel += matrix * size * PARTS;
+    OPEN_PANEL(size)
 
-    Candidate best = load_panel(panel, height, corner, pitch, 1);
+    Candidate best = load_panel(THE_PANEL, corner, pitch, 1);
     for (int step = 0; step < steps; step++) {
         const R largest = group_best(best, merits, rows).merit;
         const T head = ELEMENT(step, step);
         const R scale = unit_scale(max(largest, merit(head)));
         for (int task = ID; task < PARTS * SHARES; task += GROUP) {
-            const int part = task / SHARES, share = task % SHARES;
+            const int part = task % PARTS, share = task / PARTS;
             Vector sum = 0;
             R squares = 0;
-            _Pragma("unroll 8")
-            for (long row = step + 1 + share; row < height; row += SHARES) {
+            EACH_ROW(row, step + 1 + share, SHARES, {
                 const T scaled = ELEMENT(row, step) * scale;
                 sum = minus_multiple(sum, -conjugate(scaled), PART(row, part));
                 squares += squared_modulus(scaled);
-            }
+            })
             partial_dots[share].parts[part] = sum;
             if (!part) partial_squares[share] = squares;
         }
@@ -58,28 +57,24 @@ PANEL_KERNEL qr_panel(global T *work, long size, long pitch, long start, int ste
             const T change = is_zero(reflector.tau) ? from_real(0) : times(conjugate(reflector.tau), dot);
             dots[step].elements[column] = conjugate(dot);
             top.elements[column] = change;
-            if (column > step) ELEMENT(step, column) = element - change;
+            if (column > step) set_element(THE_PANEL, step, column, element - change);
             if (column == step) {
-                ELEMENT(step, step) = reflector.head;
+                set_element(THE_PANEL, step, step, reflector.head);
                 taus.elements[step] = reflector.tau;
                 divisor = reflector.divisor;
             }
         }
         MEET();
-        best = sweep(panel, height, step, scale, divisor, &top, step + 2);
+        best = sweep(THE_PANEL, step, scale, divisor, &top, step + 2);
     }
-    MEET();
-    store_panel(panel, height, corner, pitch, min(height, (long)PANEL));
-    MEET();
+    store_panel(THE_PANEL, corner, pitch, min(height, (long)PANEL));
 
     // R has left the panel, which becomes V and then W.
     const long v_corner = (matrix * size + start) * v_pitch + start;
     SHARE(column, 0, PANEL)
         for (int row = 0; row <= min(column, height - 1); row++)
-            ELEMENT(row, column) = from_real(row == column);
-    MEET();
-    store_panel(panel, height, v + v_corner, v_pitch, height);
-    MEET();
+            set_element(THE_PANEL, row, column, from_real(row == column));
+    store_panel(THE_PANEL, v + v_corner, v_pitch, height);
     SHARE(row, 0, height) {
         Row line;
         UNROLL for (int part = 0; part < PARTS; part++) line.parts[part] = PART(row, part);
@@ -90,8 +85,7 @@ PANEL_KERNEL qr_panel(global T *work, long size, long pitch, long start, int ste
                     if (k < column) sum = minus_product(sum, line.elements[k], dots[column].elements[k]);
                 line.elements[column] = times(sum, taus.elements[column]);
             }
-        UNROLL for (int part = 0; part < PARTS; part++) PART(row, part) = line.parts[part];
+        UNROLL for (int part = 0; part < PARTS; part++) set_part(THE_PANEL, row, part, line.parts[part]);
     }
-    MEET();
-    store_panel(panel, height, w + v_corner, v_pitch, height);
+    store_panel(THE_PANEL, w + v_corner, v_pitch, height);
 }

@@ -197,6 +197,18 @@ def test_one_matrix_with_a_batch_of_right_hand_sides():
     check_solution(linalg.solve(ct.asarray(a), ct.asarray(b)), a, b)
 
 
+def test_a_small_matrix_with_many_right_hand_sides():
+    a, b = invertible((3, 3), ct.float32), random_array((3, 5000), ct.float32)
+    check_solution(linalg.solve(ct.asarray(a), ct.asarray(b)), a, b)
+
+
+def test_a_matrix_that_needs_no_padding_is_not_overwritten():
+    a = invertible((96, 96), ct.float32)
+    x = ct.asarray(a)
+    check_determinants(x, a)
+    assert_equal(x, a)
+
+
 def test_a_vector_is_solved_for_by_every_matrix():
     a, b = invertible((2, LARGE, LARGE), ct.float32), random_array(LARGE, ct.float32)
     check_solution(linalg.solve(ct.asarray(a), ct.asarray(b))[..., None], a, b[:, None])

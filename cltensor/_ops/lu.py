@@ -11,7 +11,8 @@ from numpy.linalg import LinAlgError
 from cltensor._compiler.evaluation import check
 from cltensor._compiler.graph import Node
 from cltensor._compiler.schedule import evaluate
-from cltensor._core.dtypes import DType, float32, int64, real_dtype
+from cltensor._core.dtypes import DType, int64, real_dtype
+from cltensor._core.shapes import power_of_two_above
 from cltensor._ops.block_products import subtract_product
 from cltensor._ops.elementwise import constant, copy
 from cltensor._ops.gather import fault_flag
@@ -115,7 +116,7 @@ def _eliminate(work: Workspace, first: int, end: int, last: int) -> None:
     columns, bottom = slice(end, last), min(end, work.rows)
     for start in range(first, bottom, work.panel):
         done = min(start + work.panel, bottom)
-        _substitute(work, start, done, end, last, work.panel, is_upper=False)
+        _substitute(work, start, done, end, last, is_upper=False)
         if done < bottom:
             span = halving_span(done - first, work.panel)
             _update(work, slice(done, min(done + span, bottom)), slice(done - span, done), columns)
@@ -123,12 +124,10 @@ def _eliminate(work: Workspace, first: int, end: int, last: int) -> None:
 
 
 def _substitute_backwards(work: Workspace) -> None:
-    size, node = work.rows, work.node
-    is_roomy = node.dtype == float32 and node.device.traits.compute_capability is not None
-    height = 2 * work.panel if is_roomy else work.panel
+    size, height = work.rows, work.panel
     for end in range(size, 0, -height):
         start = max(end - height, 0)
-        _substitute(work, start, end, size, work.columns, height, is_upper=True)
+        _substitute(work, start, end, size, work.columns, is_upper=True)
         span = halving_span(size - start, height)
         above, known = slice(max(start - span, 0), start), slice(start, start + span)
         _update(work, above, known, slice(size, None))
@@ -139,9 +138,10 @@ def _update(work: Workspace, rows: slice, known: slice, columns: slice) -> None:
 
 
 def _substitute(
-    work: Workspace, start: int, end: int, first: int, last: int, block: int, is_upper: bool
+    work: Workspace, start: int, end: int, first: int, last: int, is_upper: bool
 ) -> None:
     """Solve with a triangle of rows `start` to `end`, for the columns from `first` to `last`."""
+    block = min(work.panel, max(power_of_two_above(work.rows), 4))
     kernel, group = _substitution(work.node.device, work.node.dtype, block, is_upper)
     arguments = *work.arguments, start, np.int32(end - start), first, last
     launch(kernel, (last - first, work.count), (group, 1), *arguments)

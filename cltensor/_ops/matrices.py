@@ -32,6 +32,10 @@ _CPU_CAPACITY = 8000
 #: The matrices in a CPU's group. Intel's compiler does not vectorise a smaller group.
 _CPU_MATRICES = 8
 _SMALLEST_GROUP = 64
+#: Up to this many rows, panels get small groups, of which a batch can run many at once.
+_SHORT_PANEL = 256
+#: Hopper reports 48 KiB of local memory, but gives a static array up to 227 KiB.
+_HOPPER_LOCAL_BYTES = 220 << 10
 
 
 def as_stack(x: Node, dtype: DType) -> Node:
@@ -88,12 +92,12 @@ class Teams(NamedTuple):
     team: int
     capacity: int
 
-    def launch(self, file: str, name: str, stack: Node, *arguments: Any, chunks: int = 1) -> None:
+    def launch(self, file: str, name: str, stack: Node, *arguments: Any) -> None:
         """Run a team for each matrix in `stack`, which is the kernel's first argument."""
         kernel = _team_kernel(stack.device, file, name, stack.dtype, self)
         group = self.matrices * self.team
         items = ceil_divide(stack.shape[0], self.matrices) * group
-        launch(kernel, (items, chunks), (group, 1), *strided(stack), *arguments)
+        launch(kernel, (items,), (group,), *strided(stack), *arguments)
 
 
 @lru_cache(1024)
@@ -145,7 +149,9 @@ class Workspace:
     def panel_kernel(self, file: str, name: str) -> tuple[Kernel, int]:
         """A kernel built on `linalg_panel.cl`, and the size of its group."""
         node = self.node
-        return _panel_kernel(node.device, file, name, node.dtype, self.panel, self.rows > 256)
+        return _panel_kernel(
+            node.device, file, name, node.dtype, self.panel, self.rows > _SHORT_PANEL
+        )
 
     def allocate(self, columns: int, dtype: DType | None = None) -> Node:
         """An uninitialised stack with as many rows, for a kernel to fill from this one."""
@@ -197,6 +203,7 @@ def _panel_kernel(
             group=group,
             panel=panel,
             lanes=lanes,
+            resident=_resident_rows(device, panel * dtype.itemsize, group, is_tall),
             Vector=f"{C_TYPES[component]}{len(lane_numbers)}",
             lane_numbers=", ".join(map(str, lane_numbers)),
         )
@@ -204,3 +211,14 @@ def _panel_kernel(
         if is_nvidia or group <= kernel.max_group_size:
             return kernel, group
         group //= 2
+
+
+def _resident_rows(device: Device, row_bytes: int, group: int, is_tall: bool) -> int:
+    """How many of a panel's rows to keep in local memory."""
+    traits = device.traits
+    if traits.kind == "cpu":
+        return 0
+    room = _HOPPER_LOCAL_BYTES if traits.compute_capability == (9, 0) else traits.local_bytes
+    room -= 40 * group + 40 * row_bytes  # An upper bound on the kernels' other arrays.
+    rows = max(room // row_bytes // 32 * 32, 0)
+    return rows if is_tall else min(rows, _SHORT_PANEL // 2)
