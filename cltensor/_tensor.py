@@ -26,6 +26,7 @@ from cltensor._ops.elementwise import apply, binary, constant, copy
 from cltensor._ops.host import from_host, to_host
 from cltensor._ops.matmul import matmul
 from cltensor._ops.printing import format_values
+from cltensor._ops.reduce import every
 from cltensor._runtime.device import Device
 from cltensor._runtime.selection import DeviceLike, check_dtype, resolve_device
 from cltensor._runtime.transfers import check_download_allowed
@@ -341,6 +342,12 @@ class Tensor(Handle):
     def __iter__(self) -> Iterator["Tensor"]:
         return map(self.__getitem__, range(len(self)))
 
+    def __contains__(self, value: TensorLike, /) -> bool:
+        """Whether any element equals `value`."""
+        if not isinstance(value, (Tensor, *_HOST_TYPES)):
+            return False
+        return bool(wrap(every(read(self == value), None, keepdims=False, is_all=False)))
+
     def __getitem__(self, key: Any, /) -> "Tensor":
         """The elements that `key` selects, by NumPy's rules; a view if it holds no arrays."""
         return get_item(self, key)
@@ -392,9 +399,8 @@ class Tensor(Handle):
 
     def __rdivmod__(self, other: TensorLike, /) -> tuple["Tensor", "Tensor"]:
         """`(other // self, other % self)`."""
-        if not isinstance(other, _HOST_TYPES):
-            return NotImplemented
-        return (self.__rfloordiv__(other), self.__rmod__(other))
+        quotient = self.__rfloordiv__(other)
+        return NotImplemented if quotient is NotImplemented else (quotient, self.__rmod__(other))
 
     def __matmul__(self, other: TensorLike, /) -> "Tensor":
         """`cltensor.matmul(self, other)`."""

@@ -19,7 +19,9 @@ INLINE $T grown_$T($T direction, $R x, $R factor) {
 }
 
 INLINE $T exp_$T($T z) {
-    if (isinf(z.x) && !isfinite(z.y)) return z.x > 0 ? ($T)(z.x, NAN) : ($T)(0, copysign(($R)0, z.y));
+    if (isinf(z.x) && !isfinite(z.y)) {
+        return z.x > 0 ? ($T)(z.x, NAN) : ($T)(0, copysign(($R)0, z.y));
+    }
     return grown_$T(unit_$T(z.y), z.x, 1);
 }
 

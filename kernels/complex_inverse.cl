@@ -1,4 +1,4 @@
-// Inverse trigonometric and hyperbolic functions of complex numbers. Follows complex_exponential.cl.
+// Complex inverse trigonometric and hyperbolic functions. Follows complex_exponential.cl.
 //
 // asin and acos are built from sqrt(1 - z) and sqrt(1 + z), as in Kahan's "Branch Cuts for Complex
 // Elementary Functions": nothing cancels, and the sign of a zero picks the side of a cut. Far from

@@ -359,6 +359,12 @@ def test_unary_operators():
         assert_equal(function(ct.asarray(array)), function(array))
 
 
+def test_membership_and_divmod():
+    x = ct.asarray([[1, 2], [3, 4]])
+    assert [value in x for value in (3, 3.5, 2**70, None)] == [True, False, False, False]
+    assert [part.tolist() for part in divmod(7, x[1])] == [[2, 1], [1, 3]]
+
+
 def test_bad_operands_raise_at_the_call():
     x = ct.asarray([1, 2], dtype=ct.uint8)
     with pytest.raises(TypeError, match="must be a Tensor"):

@@ -1,4 +1,4 @@
-"""Manipulation functions and `diff` against NumPy."""
+"""Manipulation and utility functions against NumPy."""
 
 import numpy as np
 import pytest
@@ -103,15 +103,41 @@ def test_tile(pair, repetitions):
     assert_equal(ct.tile(x, tuple(repetitions)), np.tile(array, repetitions))
 
 
+def test_tile_at_the_highest_rank():
+    assert ct.sum(ct.tile(ct.ones((1,) * 64), (2, 3))).item() == 6
+
+
+def test_a_tensor_can_be_overwritten_with_its_own_roll():
+    array = random_array((600, 500), np.int32)
+    x = ct.asarray(array)
+    for target, roll in ((x, ct.roll), (array, np.roll)):
+        target[1:] = roll(target[1:], 7, axis=1)
+        target += roll(target, 1, axis=0)
+        target[::2] **= 2
+    assert_equal(x, array)
+
+
 def test_roll_and_tile_fuse(device):
     array, patch = random_array((300, 256), np.int32), random_array((3, 64), np.int32)
     x, small = ct.asarray(array), ct.asarray(patch)
     moves = [(1, 0), (-1, 0), (1, 1), (-1, 1)]
     with ct.profile() as profile:
         stencil = sum(ct.roll(x, shift, axis=axis) for shift, axis in moves)
-        assert_equal(stencil, sum(np.roll(array, *move) for move in moves))
-        assert_equal(ct.tile(small + 1, (100, 4)), np.tile(patch + 1, (100, 4)))
+        tiled = ct.tile(small + 1, (100, 4))
+        ct.evaluate(stencil, tiled)
+    assert_equal(stencil, sum(np.roll(array, *move) for move in moves))
+    assert_equal(tiled, np.tile(patch + 1, (100, 4)))
     assert profile.launches == 2
+
+
+@covers(ct.all, ct.any)
+@given(st.data(), pairs(), st.booleans())
+def test_all_and_any(data, pair, keepdims):
+    array, x = pair
+    options = {"axis": data.draw(st.none() | hnp.valid_tuple_axes(x.ndim)), "keepdims": keepdims}
+    assert_equal(ct.all(x), np.all(array))
+    assert_equal(ct.all(ct.real(x) > 0, **options), np.all(array.real > 0, **options))
+    assert_equal(ct.any(ct.real(x) > 0, **options), np.any(array.real > 0, **options))
 
 
 @covers(ct.diff)

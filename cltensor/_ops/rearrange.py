@@ -1,12 +1,11 @@
 """Rearrangements that strides alone cannot express."""
 
 from collections.abc import Mapping, Sequence
-from itertools import chain
 
 from cltensor._compiler.graph import Node, locate, view
 from cltensor._compiler.primitive import Signature
 from cltensor._core.dtypes import int64
-from cltensor._core.layout import Layout
+from cltensor._core.layout import Layout, contiguous
 from cltensor._core.shapes import Shape, check_axis, check_shape
 from cltensor._core.slicing import along
 from cltensor._ops.concatenate import concatenate
@@ -48,11 +47,15 @@ def tile(x: Node, repetitions: Shape) -> Node:
     counts = (1,) * (rank - len(repetitions)) + repetitions
     base, (shape, strides, offset) = locate(reshape(x, (1,) * (rank - len(x.shape)) + x.shape))
     tiled = check_shape([count * length for count, length in zip(counts, shape, strict=True)])
-    repeated = Layout(
-        tuple(chain(*zip(counts, shape, strict=True))),
-        tuple(chain(*((0, stride) for stride in strides))),
-        offset,
-    )
+    if 0 in tiled:
+        return copy(view(base, contiguous(tiled)))
+    axes = [
+        axis
+        for count, length, stride in zip(counts, shape, strides, strict=True)
+        for axis in ((count, 0), (length, stride))
+        if axis[0] > 1  # Or twice the rank could pass the limit.
+    ]
+    repeated = Layout(tuple([n for n, _ in axes]), tuple([stride for _, stride in axes]), offset)
     return reshape(copy(view(base, repeated)), tiled)
 
 
