@@ -27,8 +27,8 @@ kernel void pack_flags(global uint *restrict words, global uchar *restrict count
     counts[number] = popcount(word);
 }
 
-// A work-group of a CPU has one work-item, which takes `span` words. A GPU's has a lane for each bit
-// of `span` words, so that neighbours write neighbouring positions.
+// A work-group of a CPU has one work-item, which takes `span` words. A GPU's has a lane for each
+// bit of `span` words, so that neighbours write neighbouring positions.
 kernel void list_positions(global long *restrict positions, global const uint *restrict words,
                            global const index_t *restrict ends, const long count, const long span) {
 #if IS_CPU

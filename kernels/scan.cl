@@ -8,7 +8,8 @@ typedef $source_type source_t;
 typedef $result_type result_t;
 typedef $scan_type scan_t;
 
-#define IDENTITY ((scan_t)($identity))
+#define INITIAL ((scan_t)($identity))
+#define IDENTITY ($is_sum ? -INITIAL : INITIAL)  // Adding +0.0 would turn -0.0 into +0.0.
 #define IN_TEAMS $in_teams
 #define GROUP $group
 #define RUN $run
@@ -49,7 +50,7 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void scan(
     source += row * length + part * chunk;
     result += row * (length + initial) + part * chunk + initial;
     scan_t carry = count && part ? carries[piece - row - 1] : IDENTITY;
-    if (initial && count && !part && !member) result[-1] = store(IDENTITY);
+    if (initial && count && !part && !member) result[-1] = store(INITIAL);
 
     // A smaller team than the group has one tile, so all of a group's teams take the same turns.
     const int end = team == GROUP ? count : 1;
@@ -63,7 +64,9 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void scan(
         barrier(CLK_LOCAL_MEM_FENCE);
 
         values[0] = tile[member * RUN];
-        UNROLL for (int k = 1; k < RUN; k++) values[k] = combine(values[k - 1], tile[member * RUN + k]);
+        UNROLL for (int k = 1; k < RUN; k++) {
+            values[k] = combine(values[k - 1], tile[member * RUN + k]);
+        }
         const scan_t before = combine(carry, team_scan(values[RUN - 1], team, slots, &total));
         carry = combine(carry, total);
         UNROLL for (int k = 0; k < RUN; k++) tile[member * RUN + k] = combine(before, values[k]);
@@ -90,7 +93,7 @@ kernel void scan(global result_t *restrict result, global const source_t *restri
     source += (row * length + part * chunk) * columns + column;
     result += (row * (length + initial) + part * chunk + initial) * columns + column;
     scan_t carry = part ? carries[(piece - row - 1) * columns + column] : IDENTITY;
-    if (initial && !part) result[-columns] = store(IDENTITY);
+    if (initial && !part) result[-columns] = store(INITIAL);
 
     for (int start = 0; start < count; start += BLOCK) {
         const int end = min(start + BLOCK, count);

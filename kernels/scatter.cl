@@ -3,23 +3,24 @@
 typedef $element_type element_t;
 
 // One work-item makes all the writes, in order.
-kernel void scatter_in_order(global element_t *restrict target, global const long *restrict positions,
+kernel void scatter_in_order(global element_t *restrict target,
+                             global const long *restrict positions,
                              global const element_t *restrict values, const long count) {
     for (long at = 0; at < count; at++) {
         if (positions[at] >= 0) target[positions[at]] = values[at];
     }
 }
 
-// Writes to one position meet in a slot of a hash table, which keeps the latest so far, counted from
-// one. Every meeting marks its loser, so in whatever order they meet, only the last stays unmarked.
+// Writes to one position meet in a slot of a hash table, which keeps the number of the latest so
+// far. Every meeting marks its loser, so in whatever order they meet, only the last stays unmarked.
 //
-// `table` and `is_overwritten` start as zeros. The table has 2 ** `hash_bits` slots, more than there
-// are writes; or, if `hash_bits` is zero, a slot for every position.
+// `table` and `is_overwritten` start as zeros. The table has 2 ** `hash_bits` slots, more than
+// there are writes; or, if `hash_bits` is zero, a slot for every position.
 kernel void mark_overwritten(global uchar *is_overwritten, volatile global uint *table,
                              global const long *restrict positions, const long count,
                              const long hash_bits) {
     if (get_global_id(0) >= count) return;
-    const uint own = get_global_id(0) + 1;
+    const uint own = get_global_id(0) + 1;  // Zero is an empty slot.
     const long position = positions[own - 1];
     if (position < 0) return;
 

@@ -1,8 +1,8 @@
 // Binary search. Every search of one array takes the same number of steps, and none branches on the
 // data, so neighbouring work-items stay in step.
 
-// How many of `length` sorted elements go before `value`: those that are less or, on the right side,
-// not greater. NaN is greater than every number.
+// How many of `length` sorted elements go before `value`: those that are less or, on the right
+// side, not greater. NaN is greater than every number.
 INLINE long $name(global const $storage_type *sorted, long length, const $type value) {
     long start = 0;
     for (; length; length /= 2) {

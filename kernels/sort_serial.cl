@@ -9,8 +9,8 @@
 // Digits are worked out a block at a time, in a loop that vectorises, ahead of the one that cannot.
 #define BLOCK 64
 
-INLINE int find_digits(uchar *digits, global const bits_t *source, const int left, const bits_t flip,
-                       const int shift) {
+INLINE int find_digits(uchar *digits, global const bits_t *source, const int left,
+                       const bits_t flip, const int shift) {
     if (left < BLOCK) {
         for (int k = 0; k < left; k++) digits[k] = digit_of(source[k], flip, shift);
         return left;
@@ -31,8 +31,8 @@ INLINE void count(index_t *counts, global const bits_t *source, const int size, 
 
 // Send each element to the next place for its digit. `first` is the column of the first of them.
 INLINE void move(global bits_t *sorted, global index_t *order, global const bits_t *source,
-                 global const index_t *old_order, index_t *next, const index_t first, const int size,
-                 const bits_t flip, const int shift) {
+                 global const index_t *old_order, index_t *next, const index_t first,
+                 const int size, const bits_t flip, const int shift) {
     for (int start = 0; start < size; start += BLOCK) {
         uchar digits[BLOCK];
         const int found = find_digits(digits, source + first + start, size - start, flip, shift);
@@ -59,8 +59,8 @@ kernel void move_digits(MOVE_PARAMETERS) {
         lower += ends[tile.last_digits + digit];
     }
     const long row = tile.row_start;
-    move(sorted + row, order + row, source + row, old_order + row, next, tile.start, tile.size, flip,
-         shift);
+    move(sorted + row, order + row, source + row, old_order + row, next, tile.start, tile.size,
+         flip, shift);
 }
 
 // An element's place is the number of those that go before it, counted for 16 elements at once.
@@ -91,9 +91,9 @@ INLINE void sort_by_comparing(global bits_t *sorted, global index_t *order,
 }
 
 // The passes go back and forth between the result and a spare row, and end in the result.
-INLINE void sort_by_digits(global bits_t *sorted, global index_t *order, global const bits_t *source,
-                           global bits_t *spare, global index_t *spare_order, const int length,
-                           const bits_t flip) {
+INLINE void sort_by_digits(global bits_t *sorted, global index_t *order,
+                           global const bits_t *source, global bits_t *spare,
+                           global index_t *spare_order, const int length, const bits_t flip) {
     for (int shift = 0; shift < BITS; shift += 8) {
         index_t next[RADIX], lower = 0;
         count(next, source, length, flip, shift);
@@ -104,8 +104,8 @@ INLINE void sort_by_digits(global bits_t *sorted, global index_t *order, global 
         }
         const bool to_result = (BITS - shift) & 8;
         global bits_t *const target = to_result ? sorted : spare;
-        move(target, to_result ? order : spare_order, source, to_result ? spare_order : order, next, 0,
-             length, flip, shift);
+        move(target, to_result ? order : spare_order, source, to_result ? spare_order : order,
+             next, 0, length, flip, shift);
         source = target;
     }
 }

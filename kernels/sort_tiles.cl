@@ -1,8 +1,8 @@
 // A stable radix sort for GPUs, in which a work-group sorts a tile in local memory.
 //
 // A round orders the tile by four bits. Each work-item holds a run of neighbouring elements and
-// counts their digits in a column of its own, so there are no atomics. Read row by row, the counters
-// are in the order that the elements belong in, and their running sum gives every element its place:
+// counts their digits in a column of its own, so there are no atomics. Read row by row, the
+// counters are in the order that the elements belong in, and their running sum gives the places:
 //
 //              item 0  1  2                  item 0  1  2
 //   digit 0         2  0  1       ->              0  2  2
@@ -39,8 +39,8 @@ typedef union {
 } Shared;
 
 // Reorder the tile by four bits, from `shift` up, of the elements' keys or else of their tags.
-INLINE void sort_round(local Shared *shared, local scan_t *slots, const bits_t flip, const int shift,
-                       const bool by_tag) {
+INLINE void sort_round(local Shared *shared, local scan_t *slots, const bits_t flip,
+                       const int shift, const bool by_tag) {
     const int item = get_local_id(0);
     bits_t elements[RUN];
     index_t tags[RUN];
@@ -151,7 +151,8 @@ GROUP_KERNEL move_digits(MOVE_PARAMETERS) {
     UNROLL for (int k = 0; WITH_ORDER && k < RUN; k++) {
         const int at = k * GROUP + item;
         const index_t column = tile.start + at;
-        shared.tile.tags[at] = shift && at < tile.size ? old_order[tile.row_start + column] : column;
+        const bool has_moved = shift && at < tile.size;
+        shared.tile.tags[at] = has_moved ? old_order[tile.row_start + column] : column;
     }
     scan_t total;
     distance[item] = team_scan(elsewhere, GROUP, slots, &total) + earlier;

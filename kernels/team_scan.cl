@@ -10,7 +10,7 @@
 #define TEAM_SCAN_SLOTS (2 * GROUP)
 
 // Returns the values of the earlier members combined, and sets `total` to those of all members.
-// `team` is a power of two. The whole group calls this, with a barrier before `slots` is used again.
+// `team` is a power of two. The whole group calls this, and a barrier before it reuses `slots`.
 INLINE scan_t team_scan(scan_t value, const int team, local scan_t *slots, scan_t *total) {
     const int seat = get_local_id(0), member = seat & (team - 1);
     int side = 0;  // Steps write the two halves of `slots` in turn, which saves a barrier each.

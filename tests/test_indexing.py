@@ -267,3 +267,9 @@ def test_checked_gathers_share_a_plan(monkeypatch):
     assert_equal(x[indices], np.arange(1000))
     monkeypatch.setattr("cltensor._compiler.evaluation.make_plan", None)
     assert_equal(x[indices], np.arange(1000))
+
+
+def test_part_of_a_marked_result_is_marked():
+    x, indices = ct.asarray(np.arange(1000)), ct.asarray(np.arange(1, 1001))
+    with pytest.raises(IndexError, match="indexing"):
+        x[indices][0].item()

@@ -181,6 +181,11 @@ def test_a_long_running_product(device):
     assert_equal(ct.cumulative_prod(ct.asarray(array)), np.cumprod(array))
 
 
+def test_a_running_sum_keeps_a_negative_zero(device):
+    got = ct.cumulative_sum(ct.asarray(np.array([-0.0, -0.0, 0], np.float32)), include_initial=True)
+    assert np.signbit(got.numpy()).tolist() == [False, True, True, False]
+
+
 def test_a_running_total_of_a_matrix_needs_an_axis():
     with pytest.raises(ValueError, match="needs an axis"):
         ct.cumulative_sum(ct.zeros((2, 3)))

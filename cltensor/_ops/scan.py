@@ -29,6 +29,8 @@ _RUNS = {1: 13, 2: 13, 4: 13, 8: 5, 16: 1}
 _TILES_PER_CHUNK = 8
 #: The bounds on one work-item's chunk. The upper one limits the rounding error.
 _SHORTEST_CHUNK, _LONGEST_CHUNK = 64, 4096
+#: Walking an axis this short takes less time than the launches that would split it.
+_SHORT_AXIS = 512
 
 
 def cumulative(
@@ -58,7 +60,7 @@ def scan(x: Node, axis: int, reducer: Reducer, dtype: DType, include_initial: bo
     kernel = _kernel(device, x.dtype, reducer, dtype, in_teams)
     if in_teams:
         chunk = _TILES_PER_CHUNK * GROUP * run
-    elif traits.kind == "cpu":
+    elif traits.kind == "cpu" or length <= _SHORT_AXIS:
         chunk = _LONGEST_CHUNK
     else:
         chunk = power_of_two_above(outer * length * columns // (1024 * traits.compute_units))
@@ -119,6 +121,7 @@ def _kernel(
         result_type=C_STORAGE_TYPES[result],
         scan_type=C_TYPES[state],
         identity=reducer.identity[0],
+        is_sum=int(reducer.name == "add"),
         merge=reducer.merge,
         headers="\n".join(reducer.headers),
         load=convert(from_memory("element", source), source, state),
