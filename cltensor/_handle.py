@@ -1,6 +1,7 @@
 """The state behind a `Tensor`: which value it has now, and how writes and views change that."""
 
 from collections.abc import Callable
+from math import prod
 from typing import Self
 
 from cltensor._compiler import writes
@@ -15,7 +16,7 @@ from cltensor._runtime.device import lock
 class Handle(Cell):
     """Either a cell itself, holding a node, or a view: another cell and a layout in its node."""
 
-    __slots__ = ("__weakref__", "_view")
+    __slots__ = ("_view",)
 
     #: The cell, the layout, and whether writing is allowed. With a view, `_node` is `None`.
     _view: tuple[Cell, Layout, bool] | None
@@ -23,15 +24,14 @@ class Handle(Cell):
     @classmethod
     def _wrap(cls, node: Node) -> Self:
         """A handle with the value `node`, that shares writes with no other."""
-        handle = object.__new__(cls)
         if type(node.op) is Layout:
             base, layout = locate(node)
-            if layout.distinct_size == layout.size == contiguous(base.shape).size:
+            if layout.distinct_size == layout.size == prod(base.shape):
                 cell = Cell()  # A rearrangement of a whole value need not be copied.
                 cell._node = base
-                handle._node, handle._view = None, (cell, layout, True)  # type: ignore[assignment]
-                return handle
+                return cls._view_of(cell, layout, True)
             node = copy(node)
+        handle = object.__new__(cls)
         handle._node = node
         handle._view = None
         return handle
@@ -51,10 +51,14 @@ class Handle(Cell):
 
     def _viewed(self, layout: Layout, is_writable: bool = True) -> Self:
         """A view with `layout`, which is derived from `_layout`."""
-        handle = object.__new__(type(self))
         cell, _, was_writable = self._view or (self, None, True)
+        return self._view_of(cell, layout, is_writable and was_writable)
+
+    @classmethod
+    def _view_of(cls, cell: Cell, layout: Layout, is_writable: bool) -> Self:
+        handle = object.__new__(cls)
         handle._node = None  # type: ignore[assignment]
-        handle._view = (cell, layout, is_writable and was_writable)
+        handle._view = (cell, layout, is_writable)
         return handle
 
     def _check_writable(self) -> None:
@@ -73,7 +77,7 @@ class Handle(Cell):
         if combine is None and source._cell is cell and source._layout == layout:
             return  # The second half of `x[i] += y`.
         with lock:
-            is_whole = layout.is_contiguous and layout.size == contiguous(cell._node.shape).size
+            is_whole = layout.is_contiguous and layout.size == prod(cell._node.shape)
             if is_whole and (combine is None or not self._is_worth_reusing()):
                 value = reshape(self._result(source._read(), combine), cell._node.shape)
                 cell._node = copy(value) if type(value.op) is Layout else value

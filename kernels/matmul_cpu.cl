@@ -7,8 +7,10 @@
 //     a panel: [a0]          [   sum    |   sum    ]
 //              [a1]          [   sum    |   sum    ]
 //
-// It does so for PANELS panels of `a` in turn, while its panel of `b` stays in cache.
+// It does so for PANELS panels of `a` in turn, while its panel of `b` stays in cache. An `a`
+// whose depths are contiguous can be read where it is, unpacked.
 
+#define PACKS_A $packs_a
 #define ROWS $rows_at_once
 #define WIDTH $width
 #define VECTORS 2
@@ -23,24 +25,42 @@ void matmul_cpu($parameters) {
     $enter
     const index_t tile = get_global_id(0);
     $locate_tile
-    const index_t depth_begin = split * $split_depth, depths = min($split_depth, $depth - depth_begin);
+    $locate_operands
+    const index_t depth_begin = split * $split_depth, depth_end = min(depth_begin + $split_depth, $depth);
     const index_t column_end = $columns, lane_step = 1;
     const bool is_whole = false;
     global const Vector *b_panel = (global const Vector *)$b_packed
         + ((batch * $b_batch_blocks + tile_column) * $depth + depth_begin) * VECTORS;
 
     for (index_t panel = tile_row * PANELS; panel < min((tile_row + 1) * PANELS, $a_blocks); panel++) {
-        global const T *a = $a_packed + ((batch * $a_batch_blocks + panel) * $depth + depth_begin) * ROWS;
-        global const Vector *b = b_panel;
+        global const Vector *lines = b_panel;
         Vector sums[ROWS][VECTORS];
         UNROLL for (int i = 0; i < ROWS; i++)
             UNROLL for (int j = 0; j < VECTORS; j++) sums[i][j] = (Vector)(0);
 
-        _Pragma("unroll 4")
-        for (index_t depth = 0; depth < depths; depth++, a += ROWS, b += VECTORS)
+        for (index_t depth = depth_begin, count; depth < depth_end; depth += count) {
+            global const T *rows[ROWS];
+#if PACKS_A
+            count = depth_end - depth;
             UNROLL for (int i = 0; i < ROWS; i++)
-                UNROLL for (int j = 0; j < VECTORS; j++)
-                    sums[i][j] = MULTIPLY_ADD((Vector)(a[i]), b[j], sums[i][j]);
+                rows[i] = $a_packed + ((batch * $a_batch_blocks + panel) * $depth + depth) * ROWS + i;
+#else
+            // One segment is one tap of a convolution. Padding reads the last panel of `b`: zeros.
+            count = min(a.segment - (depth == depth_begin ? depth % a.segment : 0), depth_end - depth);
+            UNROLL for (int i = 0; i < ROWS; i++) {
+                index_t at;
+                const bool is_present = a_locate(a, min(panel * ROWS + i, a.outers - 1), depth, &at);
+                rows[i] = is_present ? a.data + at : $b_packed + ($b_count - 1) * $depth * VECTORS * WIDTH;
+            }
+#endif
+            _Pragma("unroll 4")
+            for (index_t k = 0; k < count; k++, lines += VECTORS)
+                UNROLL for (int i = 0; i < ROWS; i++) {
+                    const Vector element = (Vector)(rows[i][PACKS_A ? k * ROWS : k]);
+                    UNROLL for (int j = 0; j < VECTORS; j++)
+                        sums[i][j] = MULTIPLY_ADD(element, lines[j], sums[i][j]);
+                }
+        }
 
         union { Vector vectors[ROWS][VECTORS]; T lanes[ROWS][VECTORS][WIDTH]; } finished;
         UNROLL for (int i = 0; i < ROWS; i++)

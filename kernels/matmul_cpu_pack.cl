@@ -5,7 +5,7 @@
 
 #define PACK(x, extent, panels, panel)                                                   \
     global $T *to = panels + ((panel) * $depth + begin) * extent;                        \
-    const index_t first = (panel) % ((x.outers + extent - 1) / extent) * extent;         \
+    const index_t first = (panel) % blocks * extent;                                     \
     if (first + extent <= x.outers)                                                      \
         for (index_t depth = begin; depth < end; depth++, to += extent) {                \
             $T line[extent];                                                             \
@@ -21,13 +21,15 @@ kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void matmul_cpu_pack($parameters) {
     $enter
     const index_t begin = get_global_id(1) * PIECE, end = min(begin + PIECE, $depth);
-    const bool is_a = get_global_id(0) < $a_count;
+    const bool is_a = $packs_a && get_global_id(0) < $a_count;
     const index_t panel = get_global_id(0) - (is_a ? 0 : $a_count);
-    const index_t batch = panel / (is_a ? $a_blocks : $b_blocks);
+    const index_t blocks = is_a ? $a_blocks : $b_blocks, batch = panel / blocks;
     $locate_operands
+#if $packs_a
     if (is_a) {
         PACK(a, $a_extent, $a_packed, panel)
-    } else {
-        PACK(b, $b_extent, $b_packed, panel)
+        return;
     }
+#endif
+    PACK(b, $b_extent, $b_packed, panel)
 }

@@ -40,13 +40,13 @@ typedef ${T}4 T4;
         if (extent * TILE_DEPTH / 4 % ITEMS == 0 || n < extent * TILE_DEPTH / 4)
 
 #define FETCH(m, extent, first, depth)                                                   \
-    EACH_RUN(extent) m##_runs[i] = m##_run(                                              \
+    EACH_RUN(extent) m##_runs[i] = m##_stored_run(                                       \
         m, first + (int)RUN_OUTER(m, extent, n), depth + (int)RUN_DEPTH(m, extent, n), depth_end)
 
 #define STAGE(m, extent, side)                                                           \
     EACH_RUN(extent) {                                                                   \
         local T *to = (local T *)m##_slice[side][RUN_DEPTH(m, extent, n)] + RUN_OUTER(m, extent, n); \
-        const T4 run = m##_runs[i];                                                      \
+        const T4 run = m##_widen(m##_runs[i]);                                           \
         const int line = extent + 4;                                                     \
         if (m##_ALONG_DEPTH) to[0] = run.x, to[line] = run.y, to[2 * line] = run.z, to[3 * line] = run.w; \
         else *(local T4 *)to = run;                                                      \
@@ -82,7 +82,8 @@ void matmul_portable($parameters) {
 #if TILE_DEPTH
     // One vector of padding a line spreads the transposing stores over the banks.
     local T4 a_slice[2][TILE_DEPTH][TILE_ROWS / 4 + 1], b_slice[2][TILE_DEPTH][TILE_COLUMNS / 4 + 1];
-    T4 a_runs[RUNS(TILE_ROWS)], b_runs[RUNS(TILE_COLUMNS)];
+    Run_a a_runs[RUNS(TILE_ROWS)];
+    Run_b b_runs[RUNS(TILE_COLUMNS)];
     FETCH(a, TILE_ROWS, first_row, depth_begin);
     FETCH(b, TILE_COLUMNS, first_column, depth_begin);
     int side = 0;

@@ -25,18 +25,28 @@ INLINE int line_of_column(int column) {
     return column - within + within % LANES / 2 * 8 + within / LANES * 2 + within % 2;
 }
 
-#if PARTS == 3
-// A float is tiny if a product of its parts could underflow.
-INLINE bool is_tiny(float x) { return x != 0 && fabs(x) < 0x1p-50f; }
+// Stores eight 16-bit depths. For matmul_hopper_direct.cl, every 16 are in the order of its registers.
+INLINE void store_chunk(global uint4 *tile, int line, int chunk, uint4 pairs) {
+#if $direct
+    ((global uint2 *)(tile + place(line, chunk & ~1)))[chunk & 1] = pairs.xz;
+    ((global uint2 *)(tile + place(line, chunk | 1)))[chunk & 1] = pairs.yw;
+#else
+    tile[place(line, chunk)] = pairs;
+#endif
+}
 
-INLINE void store_line(global uint4 *tile, int line, int chunk, float8 rest) {
-    // A value too large for the error bound in matmul_hopper.cl becomes NaN, as infinity does by
-    // itself when it is split. That sends the results that it touches down the plain path.
-    rest = select((float8)(NAN), rest, fabs(rest) < 0x1p60f);
+#if PARTS == 3
+#include "matmul_split.cl"
+
+INLINE void store_line(global uint4 *tile, int line, int chunk, float8 values) {
+    // A huge value becomes NaN, as infinity does by itself when it is split. That sends the
+    // results that it touches down the plain path.
+    values = select((float8)(NAN), values, fabs(values) < HUGE_VALUE);
+    float x[] = {values.s0, values.s1, values.s2, values.s3, values.s4, values.s5, values.s6, values.s7};
     UNROLL for (int part = 0; part < 3; part++) {
-        const uint8 bits = select((as_uint8(rest) + 0x8000u) & 0xFFFF0000u, (uint8)(0x7FC00000u), isnan(rest));
-        tile[part * PART_UNITS + place(line, chunk)] = bits.even >> 16 | bits.odd;
-        rest -= as_float8(bits);
+        const uint4 pairs = (uint4)(
+            split_off(x, x + 1), split_off(x + 2, x + 3), split_off(x + 4, x + 5), split_off(x + 6, x + 7));
+        store_chunk(tile + part * PART_UNITS, line, chunk, pairs);
     }
 }
 #elif ELEMENT_BYTES == 2
@@ -45,7 +55,7 @@ INLINE void store_line(global uint4 *tile, int line, int chunk, float8 values) {
         float_to_half(values.s0), float_to_half(values.s1), float_to_half(values.s2),
         float_to_half(values.s3), float_to_half(values.s4), float_to_half(values.s5),
         float_to_half(values.s6), float_to_half(values.s7));
-    tile[place(line, chunk)] = as_uint4(bits);
+    store_chunk(tile, line, chunk, as_uint4(bits));
 }
 #else
 INLINE void store_line(global uint4 *tile, int line, int chunk, double8 values) {
@@ -61,7 +71,7 @@ void matmul_tensor_pack($parameters) {
     $enter
     const index_t depth_tile = (index_t)get_group_id(0) % $depth_tiles;
     const index_t any_block = (index_t)get_group_id(0) / $depth_tiles;
-    const bool is_a = any_block < $a_count;
+    const bool is_a = !$direct && any_block < $a_count;
     const index_t block = any_block - (is_a ? 0 : $a_count), blocks = is_a ? $a_blocks : $b_blocks;
     const index_t batch = block / blocks;
     $locate_operands
@@ -69,10 +79,13 @@ void matmul_tensor_pack($parameters) {
     const int chunk = get_local_id(0) % 8, first_line = get_local_id(0) / 8 * 4;
     const index_t outer = block % blocks * 128 + first_line, depth = depth_tile * 64 + chunk * 8;
     $T low[4][4], high[4][4];
+#if !$direct
     if (is_a) {
         a_block(low, a, outer, depth, $depth);
         a_block(high, a, outer, depth + 4, $depth);
-    } else {
+    }
+#endif
+    if (!is_a) {
         b_block(low, b, outer, depth, $depth);
         b_block(high, b, outer, depth + 4, $depth);
     }
@@ -87,11 +100,12 @@ void matmul_tensor_pack($parameters) {
 
 #if PARTS == 3
     local int has_tiny;
-    bool sees_tiny = false;
-    UNROLL for (int i = 0; i < 16; i++) sees_tiny |= is_tiny(low[i / 4][i % 4]) | is_tiny(high[i / 4][i % 4]);
+    uint least = UINT_MAX;
+    UNROLL for (int i = 0; i < 16; i++)
+        least = min(least, min(smallness(low[i / 4][i % 4]), smallness(high[i / 4][i % 4])));
     if (get_local_id(0) == 0) has_tiny = 0;
     barrier(CLK_LOCAL_MEM_FENCE);
-    if (sees_tiny) atomic_or(&has_tiny, 1);
+    if (is_tiny(least)) atomic_or(&has_tiny, 1);
     barrier(CLK_LOCAL_MEM_FENCE);
     if (get_local_id(0) == 0) $tiny_flags[get_group_id(0)] = has_tiny;
 #endif

@@ -27,6 +27,22 @@ INLINE ushort float_to_half(float value) {
     asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
     return bits;
 }
+#elif $is_cpu
+// In integer arithmetic, because the built-in functions stop a loop from being vectorised.
+INLINE float half_to_float(ushort bits) {
+    const uint size = (uint)(bits & 0x7FFF) << 13;
+    const uint subnormal = as_uint(as_float(size + 0x38800000) - 0x1p-14f);
+    const uint wide = size >= 0x0F800000 ? size | 0x7F800000 : size < 0x00800000 ? subnormal : size + 0x38000000;
+    return as_float(wide | (uint)(bits & 0x8000) << 16);
+}
+
+INLINE ushort float_to_half(float value) {
+    const uint size = as_uint(value) & 0x7FFFFFFF;
+    const uint normal = (size - 0x38000000 + 0xFFF + (size >> 13 & 1)) >> 13;  // Ties go to even.
+    const uint subnormal = as_uint(as_float(size) + 0.5f) - 0x3F000000;
+    const uint bits = size > 0x7F800000 ? 0x7E00 : size < 0x38800000 ? subnormal : min(normal, 0x7C00u);
+    return bits | (as_uint(value) >> 16 & 0x8000);
+}
 #else
 INLINE float half_to_float(ushort bits) { return vload_half(0, (const half *)&bits); }
 

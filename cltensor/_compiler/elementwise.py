@@ -14,7 +14,7 @@ NARROW_ON_CPU = 8
 _GENERIC_ROW_RANK = 3
 #: The width of a work-group's patch when an operand is transposed: in work-items, and in elements.
 _GPU_PATCH_WIDTH = 4
-_CPU_PATCH_WIDTH = 32
+_CPU_PATCH_WIDTH = 8
 
 
 def lower_elementwise(draft: Draft, work: Work) -> None:
@@ -46,7 +46,7 @@ def lower_elementwise(draft: Draft, work: Work) -> None:
         slots = {"cpu_team": "0", "patch_rows": "", "patch_columns": ""}
     else:
         patch_columns = (
-            _CPU_PATCH_WIDTH
+            max(_CPU_PATCH_WIDTH, traits.cpu_team)
             if crossing
             else min(width, _CPU_PATCH // (rows[-1].length if is_swapped else 1))
         )

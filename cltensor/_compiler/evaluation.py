@@ -9,6 +9,7 @@ from cltensor._compiler.plan import Plan
 from cltensor._compiler.planner import make_plan
 from cltensor._compiler.sketch import NUMBER, Sketch
 from cltensor._core.cache import RecentCache
+from cltensor._runtime import tape
 from cltensor._runtime.faults import Fault, raised
 
 #: Whether every operation runs, and is checked, at its call.
@@ -63,7 +64,7 @@ def joined(groups: Iterable[Sequence[Fault]]) -> tuple[Fault, ...]:
 
 def bounded(faults: tuple[Fault, ...]) -> tuple[Fault, ...]:
     """`faults`, whose kernels are all queued, settled by a read if a loop has piled them up."""
-    if len(faults) <= _MOST_FAULTS:
+    if len(faults) <= _MOST_FAULTS or tape.current is not None:
         return faults
     fault = raised(faults)
     return () if fault is None else (fault,)

@@ -80,7 +80,7 @@ class Recipe(NamedTuple):
     #: Where its value operands are read.
     places: list[Place]
     loop_axis: int | None = None
-    #: The batch, row and column axes of a matrix product.
+    #: The batch, row and column axes of a matrix product, and the image axes of a convolution.
     roles: tuple[list[int], ...] = ()
 
 
@@ -163,6 +163,10 @@ class _Planner:
             return False
         if value.is_free:
             return True
+        if type(value.op) is Signature and value.op.writes:  # Its effects must all happen.
+            return (
+                any(_covers(group.work, place, value) for group, place in uses) and len(uses) == 1
+            )
         if value.is_expanded:
             return len(uses) <= _MOST_RECOMPUTATIONS
         if len(uses) > 1:
@@ -290,18 +294,25 @@ def _product_recipe(value: Value, group: Group, place: Place) -> Recipe | None:
         roles[first].append(axis)
     if (work.size(roles[1]), work.size(roles[2])) != (rows, columns):
         return None
-    a, b = value.value_operands
-    depth = a.shape[-1]
-    views = []
-    for operand, missing in ((a, -1), (b, -2)):
-        *leading, row, column = (
-            contiguous(operand.shape).broadcast((*batch, *operand.shape[-2:])).strides
-        )
-        strides = (row, 0, column) if missing == -1 else (0, column, row)
-        views.append(Layout((*value.shape, depth), (*leading, *strides)))
+    a, *others = value.value_operands
+    depth = others[0].shape[-2] if others else 1
     work.reduced = [work.add_axis(depth)]
-    recipe = _reading(work, place.before_reducing(work.reduced, work), views)
-    return recipe and recipe._replace(roles=roles)
+    inner = place.before_reducing(work.reduced, work)
+
+    def spread(operand: Value) -> tuple[int, ...]:
+        return contiguous(operand.shape).broadcast((*batch, *operand.shape[-2:])).strides
+
+    # As views over (..., rows, columns, depth).
+    shape = (*value.shape, depth)
+    views = [Layout(shape, (*s[:-2], 0, s[-1], s[-2])) for s in map(spread, others)]
+    if value.op.window is None:
+        *leading, step = spread(a)
+        recipe = _reading(work, inner, [Layout(shape, (*leading, 0, step)), *views])
+        return recipe and recipe._replace(roles=roles)
+    axes = [work.add_axis(length) for length in a.shape]
+    images = Place(tuple(terms.dense_strides(work, axes).items()))
+    recipe = _reading(work, inner, views)
+    return recipe and Recipe([images, *recipe.places], roles=(*roles, axes))
 
 
 def _reading(work: Work, place: Place, views: Iterable[Layout]) -> Recipe | None:

@@ -35,6 +35,23 @@ class Tile(NamedTuple):
         return self.rows // self.item_rows * (self.columns // self.item_columns)
 
 
+class Window(NamedTuple):
+    """How a filter slides over images. Each field is a pair: down, then across.
+
+    Tap `t` of output pixel `p` lies at `p * stride + t * dilation - before` in an input whose
+    pixels are `spacing` apart. Taps that fall outside the input, or between its pixels, are absent.
+    """
+
+    size: tuple[int, int]
+    output: tuple[int, int]
+    stride: tuple[int, int] = (1, 1)
+    dilation: tuple[int, int] = (1, 1)
+    #: The padding at the top and left, which may be negative. `output` implies the rest.
+    before: tuple[int, int] = (0, 0)
+    #: Above 1 for a transposed convolution.
+    spacing: tuple[int, int] = (1, 1)
+
+
 class Matmul(NamedTuple):
     """(..., M, K) times (..., K, N), both stored, with leading axes that broadcast."""
 
@@ -44,6 +61,11 @@ class Matmul(NamedTuple):
     splits: int = 1
     #: The columns in a tile of the tensor cores.
     width: int = 0
+    #: Whether the core reads the first operand where it is, instead of packing it.
+    is_direct: bool = False
+    #: Makes it a convolution: the first operand is (batch, height, width, channels) images, whose
+    #: patches are the rows, and the leading axis of the result is the group of channels.
+    window: Window | None = None
 
 
 class Marker:

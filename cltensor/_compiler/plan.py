@@ -87,9 +87,9 @@ class Plan:
                 build_kernel(draft.device, launch.source, launch.name),
                 launch.items,
                 launch.group,
-                _picker(launch.slots),
+                picker(launch.slots),
                 launch.structure.pack,
-                _picker(launch.fields),
+                picker(launch.fields),
                 [],
                 [],
             )
@@ -122,7 +122,7 @@ class Plan:
             buffers[slot] = allocate(0)
 
 
-def _picker(indices: list[int]) -> Callable[[list[Any]], Sequence[Any]]:
+def picker(indices: list[int]) -> Callable[[list[Any]], Sequence[Any]]:
     if len(indices) == 1:  # A lone index would give the item, not a sequence of it.
         return itemgetter(slice(indices[0], indices[0] + 1))
     return itemgetter(*indices)

@@ -99,6 +99,8 @@ class Product:
     batch: Sequence[int]
     rows: Sequence[int]
     columns: Sequence[int]
+    #: For a convolution, the axes that only its images have.
+    image_axes: Sequence[int] = ()
 
 
 Term: TypeAlias = Access | Number | Pointer | Apply | Fold | Product

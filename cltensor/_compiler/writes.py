@@ -21,7 +21,7 @@ LARGE = 1 << 16
 class Cell:
     """The mutable slot that all views of one array share."""
 
-    __slots__ = ("_node",)
+    __slots__ = ("__weakref__", "_node")
 
     _node: Node
 

@@ -1,5 +1,6 @@
 """Moves values between NumPy arrays and nodes."""
 
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -48,7 +49,7 @@ def from_host(array: NDArray[Any], dtype: DType, device: Device) -> Node:
 def to_host(x: Node, count: profiling.Count = "downloads") -> NDArray[Any]:
     """A new array with `x`'s values. Raises any error that computing them found."""
     base, layout = locate(x)
-    if base is not x and (base.op is not None or not layout.is_contiguous):
+    if not layout.is_contiguous or (base.op is not None and layout.size < prod(base.shape)):
         base, layout = locate(copy(x))
     evaluate([base])
     check(base)

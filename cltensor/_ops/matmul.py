@@ -3,7 +3,7 @@
 from functools import lru_cache
 from math import prod
 
-from cltensor._compiler.graph import Matmul, Node, locate, view
+from cltensor._compiler.graph import Node, locate, view
 from cltensor._compiler.schedule import evaluate, record
 from cltensor._core.dtypes import DType, compute_dtype, promote, uint32, uint64
 from cltensor._core.layout import contiguous
@@ -96,7 +96,8 @@ def _multiply_real(a: Node, b: Node) -> Node:
         if tall := layout.reshape((prod(shape[:-1]), depth)):
             a, b = view(base, tall), reshape(b, b.shape[-2:])
             folded = (tall.shape[0], shape[-1])
-    method: Matmul = choose_method(a.device, folded, depth, a.dtype, dtype, forced_core())
+    is_along_depth = a.op is None or locate(a)[1].strides[-1] == 1
+    method = choose_method(a.device, folded, depth, a.dtype, dtype, forced_core(), is_along_depth)
     product = record(method, (a, b), folded, dtype, a.device, 3)
     return product if folded is shape else view(product, contiguous(shape))
 

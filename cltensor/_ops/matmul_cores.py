@@ -10,13 +10,14 @@ from math import prod
 
 import numpy as np
 
-from cltensor._compiler.graph import Matmul
+from cltensor._compiler.graph import Matmul, Window
 from cltensor._compiler.matmul import selection
+from cltensor._compiler.matmul.tensor_cores import BLOCK
 from cltensor._compiler.schedule import record_nodes
 from cltensor._core.dtypes import DType, compute_dtype
 from cltensor._core.shapes import Shape
 from cltensor._ops.host import from_host, to_host
-from cltensor._runtime import profiling
+from cltensor._runtime import profiling, tape
 from cltensor._runtime.device import Device
 from cltensor._runtime.errors import DeviceError
 
@@ -42,27 +43,42 @@ def matmul_core(name: str) -> Iterator[None]:
 
 @lru_cache(1024)
 def choose_method(
-    device: Device, shape: Shape, depth: int, operand: DType, dtype: DType, forced: str | None
+    device: Device,
+    shape: Shape,
+    depth: int,
+    operand: DType,
+    dtype: DType,
+    forced: str | None,
+    is_along_depth: bool = False,
+    window: Window | None = None,
 ) -> Matmul:
     sizes = (prod(shape[:-2]), shape[-2], shape[-1], depth)
     cores = selection.cores_for(device.traits, operand)
+    if window and "mma" in cores:  # It would pack the patches, which repeat each pixel many times.
+        cores.remove("mma")
 
     def method_on(core: str) -> Matmul:
-        return selection.method_on(core, device, sizes, operand, dtype)
+        return selection.method_on(core, device, sizes, operand, dtype, is_along_depth, window)
 
     if forced is not None and _check_name(forced) in cores:
         cores = cores[cores.index(forced) :]
-    elif folded := selection.fold_for(sizes):
+    elif window is None and (folded := selection.fold_for(sizes)):
         return folded
     elif device.traits.kind == "gpu":
         cores.sort(
             key=lambda core: selection.cycles(method_on(core), device.traits, sizes, operand)
         )
-    return method_on(first_working(device, cores, operand))
+    return next(
+        m for m in map(method_on, cores) if _is_trusted(device, m.core, operand, m.is_direct)
+    )
 
 
 def first_working(device: Device, cores: list[str], operand: DType) -> str:
-    return next(c for c in cores if c not in _VENDOR_CORES or _passes_test(device, c, operand))
+    return next(core for core in cores if _is_trusted(device, core, operand, is_direct=False))
+
+
+def _is_trusted(device: Device, core: str, operand: DType, is_direct: bool) -> bool:
+    return core not in _VENDOR_CORES or _passes_test(device, core, operand, is_direct)
 
 
 def _check_name(name: str) -> str:
@@ -72,20 +88,19 @@ def _check_name(name: str) -> str:
 
 
 @cache
-def _passes_test(device: Device, core: str, operand: DType) -> bool:
+def _passes_test(device: Device, core: str, operand: DType, is_direct: bool) -> bool:
     """Whether `core`, which relies on more than the driver documents, matches the portable one."""
     sizes = _, rows, columns, depth = (1, 150, 270, 200)
     dtype = compute_dtype(operand)
     random = np.random.default_rng(0)
+    methods = (
+        Matmul(core, width=BLOCK, is_direct=is_direct),
+        selection.method_on("portable", device, sizes, operand, dtype),
+    )
     try:
-        with profiling.paused():
-            a, b = (
-                from_host(random.normal(size=s), operand, device)
-                for s in ((rows, depth), (depth, columns))
-            )
-            methods = (
-                selection.method_on(c, device, sizes, operand, dtype) for c in (core, "portable")
-            )
+        with profiling.paused(), tape.writing(None):
+            shapes = ((rows, depth), (depth, columns))
+            a, b = (from_host(random.normal(size=shape), operand, device) for shape in shapes)
             got, expected = (
                 to_host(record_nodes(m, (a, b), (rows, columns), dtype)) for m in methods
             )

@@ -3,12 +3,13 @@
 import os
 import threading
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import pyopencl as cl
 import pyopencl.tools
 
+from cltensor._runtime import tape
 from cltensor._runtime.errors import DeviceError
 
 if TYPE_CHECKING:  # pyopencl's annotations omit that a pooled buffer goes wherever a buffer does.
@@ -56,6 +57,7 @@ class Device:
         self.launches_until_wait = 1
         self.checkpoint: cl.Event | None = None
         self.peak_bytes = 0
+        self.memory_limit: int | None = None
         self._growth_step = min(self.memory_bytes // 16, 2**30)
         self._low_water = 0
         self._process = os.getpid()
@@ -92,23 +94,39 @@ class Device:
     def allocate(self, size: int) -> Buffer:
         """A buffer of at least `size` bytes, holding whatever its last user left there."""
         pool = self.pool
+        size = size if size > _SMALLEST_BUFFER else _SMALLEST_BUFFER
+        if self.memory_limit is not None:
+            self._make_room(size, self.memory_limit)
         try:
             # The pool frees what it holds and tries again before it gives up.
-            buffer: Any = pool.allocate(size if size > _SMALLEST_BUFFER else _SMALLEST_BUFFER)
+            buffer: Any = pool.allocate(size)
         except cl.Error as error:
-            raise MemoryError(
-                f"cannot allocate {size:,} bytes on {self}: {pool.active_bytes:,} of its "
-                f"{self.memory_bytes:,} bytes are in use, and one buffer holds at most "
-                f"{self.max_buffer_bytes:,}"
-            ) from error
+            limits = f"it has {self.memory_bytes:,}, and one buffer holds {self.max_buffer_bytes:,}"
+            raise self._exhausted(size, limits) from error
         if pool.active_bytes > self.peak_bytes:
             self.peak_bytes = pool.active_bytes
+        if tape.current is not None or tape.suspended:
+            tape.note_allocation(buffer, partial(self.allocate, size))
         return buffer  # type: ignore[no-any-return]
+
+    def _make_room(self, size: int, limit: int) -> None:
+        pool = self.pool
+        rounded = pool.alloc_size(pool.bin_number(size))
+        if pool.managed_bytes + rounded > limit:
+            pool.free_held()
+        if pool.managed_bytes + rounded > limit:
+            raise self._exhausted(size, f"memory_limit allows {limit:,}")
+
+    def _exhausted(self, size: int, limits: str) -> MemoryError:
+        return MemoryError(
+            f"cannot allocate {size:,} bytes on {self}: {self.pool.active_bytes:,} are in use; {limits}"
+        )
 
     def memory_has_grown(self) -> bool:
         """Whether use has risen by a set share of the device since this last said so."""
         active: int = self.pool.active_bytes
-        if active - self._low_water < self._growth_step:
+        step = self._growth_step if self.memory_limit is None else self.memory_limit // 8
+        if active - self._low_water < step:
             if active < self._low_water:
                 self._low_water = active
             return False

@@ -1,6 +1,8 @@
 """Flags by which a kernel reports bad data, such as an index out of range."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from copy import copy
 
 import numpy as np
 
@@ -30,6 +32,22 @@ class Fault:
                 transfers.clear(device, page, 4 * _FLAGS_PER_PAGE)
             self.page: Buffer = page
             _pages[device] = (page, self.index + 1)
+
+    def on(self, page: Buffer) -> "Fault":
+        """The same flag on another page."""
+        moved = copy(self)
+        moved.page = page
+        return moved
+
+
+@contextmanager
+def own_pages() -> Iterator[None]:
+    """Give the flags made in this block pages that no others share."""
+    _pages.clear()
+    try:
+        yield
+    finally:
+        _pages.clear()
 
 
 def raised(faults: Iterable[Fault]) -> Fault | None:

@@ -1,5 +1,8 @@
 """Statistics and control of the buffer pools."""
 
+import operator
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from cltensor._runtime.device import lock
@@ -24,6 +27,22 @@ def memory_stats(device: DeviceLike | None = None, *, reset_peak: bool = False) 
         if reset_peak:
             chosen.peak_bytes = active
     return stats
+
+
+@contextmanager
+def memory_limit(size: int, device: DeviceLike | None = None) -> Iterator[None]:
+    """Within this block, keep all of `device`'s buffers, idle ones included, within `size` bytes.
+
+    An allocation that cannot fit raises `MemoryError`. The limit holds for every thread.
+    """
+    chosen = resolve_device(device)
+    if operator.index(size) <= 0:
+        raise ValueError(f"a memory limit is a positive number of bytes, not {size}")
+    outer, chosen.memory_limit = chosen.memory_limit, size
+    try:
+        yield
+    finally:
+        chosen.memory_limit = outer
 
 
 def empty_cache() -> None:

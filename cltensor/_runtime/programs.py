@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from functools import cache
+from functools import cache, partial
 from importlib import resources
 from string import Template
 from typing import Any
@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from cltensor._runtime import profiling
-from cltensor._runtime.device import Device, lock
+from cltensor._runtime import profiling, tape
+from cltensor._runtime.device import Buffer, Device, lock
 from cltensor._runtime.errors import BuildError
 
 #: Marks a line of inline PTX that only the `sm_90a` target accepts; see `_retarget`.
@@ -29,17 +29,21 @@ class Kernel:
     (passed as a struct), and keep their types from one launch to the next.
     """
 
-    __slots__ = ("_handle", "_is_typed", "device", "max_group_size", "name")
+    __slots__ = ("_handle", "_is_typed", "_source", "device", "max_group_size", "name")
 
-    def __init__(self, device: Device, program: cl.Program, name: str) -> None:
+    def __init__(self, device: Device, program: cl.Program, source: str, name: str) -> None:
         self.device = device
+        self._source = source
         self.name = name
-        self._handle = cl.Kernel(program, name)
         self._is_typed = False
-        #: Can be below the device's limit, where the kernel needs many registers.
-        self.max_group_size: int = self._handle.get_work_group_info(
-            cl.kernel_work_group_info.WORK_GROUP_SIZE, device.handle
-        )
+        try:  # Some drivers finish compiling only here.
+            self._handle = cl.Kernel(program, name)
+            #: Can be below the device's limit, where the kernel needs many registers.
+            self.max_group_size: int = self._handle.get_work_group_info(
+                cl.kernel_work_group_info.WORK_GROUP_SIZE, device.handle
+            )
+        except cl.Error as error:
+            raise BuildError(f"{device} could not build the kernel {name}: {error}") from error
 
     def launch(self, items: tuple[int, ...], group: tuple[int, ...], *arguments: Any) -> None:
         """Queue `items` work-items in groups of `group`. The caller holds the runtime's lock."""
@@ -57,6 +61,21 @@ class Kernel:
             raise device.failure(error) from error
         if profiling.active:
             profiling.note_launch(self.name, device.queue, event)
+        if tape.current is not None:
+            tape.current.add_command(
+                partial(self.launch, items, group), arguments, self._writes(arguments)
+            )
+
+    def _writes(self, arguments: tuple[Any, ...]) -> list[bool | None]:
+        """For each buffer, whether the kernel may write it: unless its parameter is plainly const."""
+        match = re.search(rf"void\s+{self.name}\s*\(([^()#]*)\)", self._source)
+        parameters = match[1].split(",") if match else []
+        if len(parameters) != len(arguments):
+            parameters = [""] * len(arguments)
+        return [
+            "const" not in parameter.split("*")[0].split() if isinstance(argument, Buffer) else None
+            for parameter, argument in zip(parameters, arguments, strict=True)
+        ]
 
 
 @cache
@@ -90,7 +109,7 @@ def build_kernel(device: Device, source: str, name: str) -> Kernel:
             if not is_built(device, source):
                 _programs[device, source] = _build(device, source)
             kernel = _kernels[device, source, name] = Kernel(
-                device, _programs[device, source], name
+                device, _programs[device, source], source, name
             )
         return kernel
 
@@ -103,6 +122,7 @@ def _build(device: Device, source: str) -> cl.Program:
     prelude = fill_source(
         "prelude.cl",
         has_float64=int(traits.has_float64),
+        is_cpu=int(traits.kind == "cpu"),
         has_ptx=int(traits.compute_capability is not None),
     )
     context = device.queue.context

@@ -62,6 +62,11 @@ def default_dtype(dtype: Any) -> Iterator[None]:
         _real.reset(token)
 
 
+def chosen_defaults() -> tuple[Device | None, DType | None]:
+    """What the enclosing `default_device` and `default_dtype` blocks have set."""
+    return _device.get(), _real.get()
+
+
 def default_real(device: Device) -> DType:
     if not device.traits.has_float64:
         return float32

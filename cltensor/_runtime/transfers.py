@@ -12,7 +12,7 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
-from cltensor._runtime import profiling
+from cltensor._runtime import profiling, tape
 from cltensor._runtime.device import Buffer, Device, lock
 
 # A driver copies pageable memory through a pinned buffer on one thread, at a fraction of the
@@ -59,6 +59,8 @@ def upload(device: Device, array: NDArray[Any]) -> Buffer:
         elif len(data):
             cl.enqueue_copy(device.queue, buffer, data)
         profiling.note("uploads")
+        if tape.current is not None:
+            tape.current.add_constant(buffer)
         return buffer
 
 
@@ -71,6 +73,12 @@ def download(
 ) -> None:
     """Fill the C-contiguous `array` from `offset` bytes into `buffer`."""
     with lock, _driver_errors(device):
+        if tape.current is not None:
+            raise RuntimeError(
+                "a compiled function cannot read a value on the host, since a replay could not: "
+                "avoid printing, item(), bool(), moving between devices, results whose shape "
+                "depends on data, and the linalg functions that check their input"
+            )
         data = _as_bytes(array)
 
         def receive(chunk: Bytes, start: int) -> None:
@@ -87,8 +95,16 @@ def download(
 
 def clear(device: Device, buffer: Buffer, size: int) -> None:
     """Queue the zeroing of the first `size` bytes of `buffer`."""
+    fill(device, buffer, size, lambda: np.zeros(1, np.uint8))
+
+
+def fill(device: Device, buffer: Buffer, size: int, pattern: Callable[[], NDArray[Any]]) -> None:
+    """Queue the filling of `size` bytes of `buffer`. A replay asks for the `pattern` again."""
     with lock, _driver_errors(device):
-        cl.enqueue_fill_buffer(device.queue, buffer, np.zeros(1, np.uint8), 0, size)
+        cl.enqueue_fill_buffer(device.queue, buffer, pattern(), 0, size)
+        if tape.current is not None:
+            arguments = (device, buffer, size, pattern)
+            tape.current.add_command(fill, arguments, (None, True, None, None), is_volatile=True)
 
 
 @contextmanager

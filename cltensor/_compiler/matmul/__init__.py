@@ -4,6 +4,7 @@ from cltensor._compiler.matmul.cpu import lower_on_cpu
 from cltensor._compiler.matmul.folded import lower_as_fold
 from cltensor._compiler.matmul.portable import lower_portable
 from cltensor._compiler.matmul.problem import Problem
+from cltensor._compiler.matmul.sliding import lower_sliding
 from cltensor._compiler.matmul.tensor_cores import lower_on_tensor_cores
 from cltensor._compiler.plan import Draft
 from cltensor._compiler.terms import Product, Work
@@ -11,6 +12,9 @@ from cltensor._compiler.terms import Product, Work
 _CORES = {
     "cpu": lower_on_cpu,
     "portable": lower_portable,
+    "depthwise": lower_sliding,
+    "max": lower_sliding,
+    "sum": lower_sliding,
     "mma": lower_on_tensor_cores,
     "hopper": lower_on_tensor_cores,
 }

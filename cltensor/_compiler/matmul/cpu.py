@@ -15,11 +15,16 @@ def lower_on_cpu(problem: Problem) -> None:
     vector_bytes = min(max(problem.draft.traits.vector_bytes, 16), 64)
     rows, width = _ROWS[vector_bytes], vector_bytes // problem.dtype.itemsize
     columns = _VECTORS * width
+    packs_a = int(not problem.method.is_direct)
+    padding = columns if problem.method.window else 0  # Becomes a panel of zeros.
     a, b = (
         problem.allocate_packed(
             name, ceil_divide(outer, extent), extent * problem.depth, problem.dtype
         )
-        for name, outer, extent in (("a", problem.rows, rows), ("b", problem.columns, columns))
+        for name, outer, extent in (
+            ("a", problem.rows, rows),
+            ("b", problem.columns + padding, columns),
+        )
     )
 
     writer = problem.writer()
@@ -29,10 +34,11 @@ def lower_on_cpu(problem: Problem) -> None:
         (1, 1),
         **problem.arithmetic(),
         **problem.packed_slots(writer, a, b, is_written=True),
+        packs_a=packs_a,
         piece=_PIECE,
         a_extent=rows,
         b_extent=columns,
-        locate_operands=problem.locate_operands(writer),
+        locate_operands=problem.locate_operands(writer, is_packing=True),
     )
 
     writer = problem.writer(lanes=width)
@@ -45,6 +51,8 @@ def lower_on_cpu(problem: Problem) -> None:
         **problem.packed_slots(writer, a, b, is_written=False),
         rows_at_once=rows,
         width=width,
+        packs_a=packs_a,
+        locate_operands="" if packs_a else problem.locate_operands(writer),
         panels=_PANELS,
         locate_tile=locate_tile,
         rows=writer.count("row"),

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from cltensor._compiler.conversions import convert, from_memory
 from cltensor._compiler.matmul.folded import summing
+from cltensor._compiler.matmul.operands import declare_matrix, declare_patches
 from cltensor._compiler.plan import Draft
 from cltensor._compiler.reduction import lower_reduction
 from cltensor._compiler.source import Writer, choose_lanes
@@ -17,7 +17,7 @@ from cltensor._compiler.terms import (
     Work,
     dense_strides,
 )
-from cltensor._core.dtypes import C_STORAGE_TYPES, C_TYPES, DType, float16
+from cltensor._core.dtypes import C_TYPES, DType
 from cltensor._core.shapes import ceil_divide, round_up
 from cltensor._runtime.programs import fill_source
 
@@ -28,7 +28,8 @@ SPLIT_GRAIN = 64
 class Packed(NamedTuple):
     """An operand, copied into blocks of outer indices."""
 
-    storage: Storage
+    #: `None` for an operand that the core reads directly.
+    storage: Storage | None
     #: Blocks in each matrix, and in all.
     blocks: int
     total: int
@@ -40,11 +41,9 @@ class Problem:
     def __init__(self, draft: Draft, work: Work, product: Product) -> None:
         self.draft, self.product, self.method = draft, product, product.method
         self.dtype = product.dtype
-        a, b = product.operands
-        assert isinstance(a, Access) and isinstance(b, Access)
-        self._operands = {"a": (a, product.rows), "b": (b, product.columns)}
-        self.operand_dtype = a.dtype
-        (self._depth_axis,) = work.reduced
+        accesses = [term for term in product.operands if isinstance(term, Access)]
+        self.operands = dict(zip("ab", accesses, strict=False))
+        self.operand_dtype = accesses[0].dtype
         self.batches, self.rows, self.columns, self.depth = map(
             work.size, (product.batch, product.rows, product.columns, work.reduced)
         )
@@ -100,48 +99,25 @@ class Problem:
         )
         return source, down * across * self.batches * self.splits
 
-    def locate_operands(self, writer: Writer) -> str:
+    def locate_operands(self, writer: Writer, is_packing: bool = False) -> str:
         """Statements that declare `a` and `b`, the matrices of `batch`; see `matmul_operand.cl`."""
-        lines = [writer.coordinates("batch")]
-        for (name, (access, outer_axes)), index in zip(
-            self._operands.items(), ("row", "column"), strict=True
-        ):
-            assert access.storage is not None
-            outer_axis = outer_axes[-1] if outer_axes else self.work.add_axis(1)
-            outer, depth = abs(access.stride(outer_axis)), abs(access.stride(self._depth_axis))
-            is_along_depth = 0 < depth <= outer or not outer
-            run = (
-                Run(self.depth, (self._depth_axis,))
-                if is_along_depth
-                else Run(self.work.size(outer_axes), tuple(outer_axes))
-            )
-            is_aligned = (
-                access.stride(run.axis) == 1 and run.length % 4 == 0 and access.is_aligned(run, 4)
-            )
-            header = fill_source(
-                "matmul_operand.cl",
-                name=name,
-                T=C_TYPES[self.dtype],
-                stored=C_STORAGE_TYPES[access.dtype],
-                along_depth=int(is_along_depth),
-                aligned=int(is_aligned),
-                widen=convert(from_memory("value", access.dtype), access.dtype, self.dtype),
-                load_run=_load_run(access.dtype, self.dtype),
-            )
-            writer.arguments.headers[header] = None
-            data = (
-                f"{writer.arguments.buffer(access.storage)} + ({writer.address(access, ['batch'])})"
-            )
-            strides = (writer.stride(access, axis) for axis in (outer_axis, self._depth_axis))
-            lines.append(
-                f"const Operand_{name} {name} = {{{data}, {writer.count(index)}, {', '.join(strides)}}};"
-            )
-        return "\n".join(lines)
+        product, window = self.product, self.method.window
+        a, b = self.operands.values()
+        if is_packing and self.method.is_direct:
+            first = ""  # Unaware of `a`, the packing of constant weights is constant too.
+        elif window is None:
+            first = declare_matrix(writer, "a", a, product.rows, self.dtype)
+        else:
+            first = declare_patches(writer, a, product.image_axes, window, self.batches, self.dtype)
+        second = declare_matrix(writer, "b", b, product.columns, self.dtype)
+        return "\n".join([writer.coordinates("batch"), first, second])
 
     def allocate_packed(self, name: str, blocks: int, block_size: int, dtype: DType) -> Packed:
         """Room for operand `name` in `blocks` blocks a matrix. One that is broadcast is one matrix."""
-        access = self._operands[name][0]
+        access = self.operands[name]
         count = blocks * (self.batches if any(map(access.stride, self.product.batch)) else 1)
+        if name == "a" and self.method.is_direct:
+            return Packed(None, blocks, 0)
         return Packed(self.draft.allocate(count * block_size, dtype), blocks, count)
 
     def packed_slots(
@@ -152,15 +128,10 @@ class Problem:
         slots = {"depth": arguments.integer(self.depth, "depth")}
         for name, packed in (("a", a), ("b", b)):
             batch_blocks = packed.blocks if packed.total > packed.blocks else 0
-            slots[f"{name}_packed"] = arguments.buffer(packed.storage, is_written)
+            slots[f"{name}_packed"] = (
+                arguments.buffer(packed.storage, is_written) if packed.storage else "0"
+            )
             slots[f"{name}_blocks"] = arguments.integer(packed.blocks, "blocks")
             slots[f"{name}_count"] = arguments.integer(packed.total, "count")
             slots[f"{name}_batch_blocks"] = arguments.integer(batch_blocks, "batch_blocks")
         return slots
-
-
-def _load_run(stored: DType, dtype: DType) -> str:
-    """Loads the four aligned elements at `run`."""
-    if stored == float16:
-        return "vloada_half4(0, (global const half *)run)"
-    return f"convert_{C_TYPES[dtype]}4(*(global const {C_TYPES[stored]}4 *)run)"

@@ -1,6 +1,6 @@
 """Picks the core, tile and split for a product from its sizes."""
 
-from cltensor._compiler.graph import Matmul
+from cltensor._compiler.graph import Matmul, Window
 from cltensor._compiler.matmul.problem import SPLIT_GRAIN
 from cltensor._compiler.matmul.tensor_cores import BLOCK, DEPTH_TILE
 from cltensor._compiler.matmul.tiles import SHAPE_CLASSES, tile_for
@@ -19,6 +19,7 @@ _MEMORY_LATENCY = 700
 # For one compute unit:
 _BYTES_PER_CYCLE = 12
 _SUMS_IN_FLIGHT = 32768
+_DIRECT_CYCLES = 6  # For each depth of 128 rows.
 _TENSOR_RATES = {  # Multiply-adds a cycle.
     ("hopper", float32): 315,
     ("hopper", float16): 1500,
@@ -49,19 +50,34 @@ def fold_for(sizes: Sizes) -> Matmul | None:
     return Matmul("reduce") if is_thin else None
 
 
-def method_on(core: str, device: Device, sizes: Sizes, operand: DType, dtype: DType) -> Matmul:
-    """The fastest way for `core` to multiply matrices of `operand`, summing in `dtype`."""
+def method_on(
+    core: str,
+    device: Device,
+    sizes: Sizes,
+    operand: DType,
+    dtype: DType,
+    is_along_depth: bool = False,
+    window: Window | None = None,
+) -> Matmul:
+    """The fastest way for `core` to multiply matrices of `operand`, summing in `dtype`.
+
+    `is_along_depth` says that the first operand's depths are side by side in memory.
+    """
     batches, rows, columns, depth = sizes
     if core == "cpu":
         tasks = batches * ceil_divide(rows, 48) * ceil_divide(columns, 16)
-        return Matmul(
-            core, splits=max(min(4 * device.traits.compute_units // tasks, depth // 4096), 1)
-        )
+        pieces = max(min(4 * device.traits.compute_units // tasks, depth // 4096), 1)
+        is_direct = is_along_depth and operand == dtype and (window is not None or columns <= 2048)
+        return Matmul(core, splits=pieces, is_direct=is_direct, window=window)
     if core == "portable":
-        methods = [Matmul(core, tile_for(device, name, dtype)) for name in SHAPE_CLASSES]
+        methods = [
+            Matmul(core, tile_for(device, name, dtype), window=window) for name in SHAPE_CLASSES
+        ]
     else:
         widths = (256, BLOCK) if core == "hopper" and operand == float16 else (BLOCK,)
-        methods = [Matmul(core, width=width) for width in widths]
+        methods = [] if window else [Matmul(core, width=width) for width in widths]
+        if core == "hopper" and is_along_depth:
+            methods += [Matmul(core, width=w, is_direct=True, window=window) for w in (BLOCK, 64)]
     splits = [n for n in _SPLITS if n == 1 or n * SPLIT_GRAIN <= depth]
     candidates = (method._replace(splits=n) for method in methods for n in splits)
     return min(candidates, key=lambda method: cycles(method, device.traits, sizes, operand))
@@ -80,7 +96,8 @@ def cycles(method: Matmul, traits: Traits, sizes: Sizes, operand: DType) -> floa
     if tile:
         # Besides its multiply-adds, a work-item reads its operands, and helps to stage them.
         reading = 1.5 / tile.item_rows + 1.5 / tile.item_columns + 10 / height + 10 / width
-        rate = 128 * min(4 / operand.itemsize, 1) / (1 + reading)
+        threads = min(tiles_per_unit * tile.items, 512)
+        rate = 128 * min(4 / operand.itemsize, 1) / (1 + reading) * min(threads / 160, 1)
         # The wait for each slice is shared among the work-groups that are resident together.
         resident = min(tiles_per_unit, max(_SUMS_IN_FLIGHT // (height * width), 1), 8)
         waiting = _MEMORY_LATENCY / max(tile.depth, 4) / resident
@@ -88,9 +105,14 @@ def cycles(method: Matmul, traits: Traits, sizes: Sizes, operand: DType) -> floa
     else:
         rate = _TENSOR_RATES[method.core, operand] * (1.15 if width > BLOCK else 1)
         tile_cycles = height * width * (tile_depth / rate + 0.2)
-        packed = batches * (down * height + across * width) * round_up(depth, DEPTH_TILE)
-        moved += batches * (rows + columns) * depth * operand.itemsize
-        moved += packed * (6 if operand == float32 else operand.itemsize)
+        read, packed = columns, across * width
+        if method.is_direct:
+            tile_cycles += tile_depth * _DIRECT_CYCLES
+        else:
+            read, packed = read + rows, packed + down * height
+        moved += batches * read * depth * operand.itemsize
+        packed_bytes = 6 if operand == float32 else operand.itemsize
+        moved += batches * packed * round_up(depth, DEPTH_TILE) * packed_bytes
         launches += 1
     return (
         tiles_per_unit * tile_cycles

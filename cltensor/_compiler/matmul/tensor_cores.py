@@ -10,13 +10,14 @@ BLOCK = 128
 DEPTH_TILE = 64
 _BAND = 8
 _PACK_GROUP = 256
-_HOPPER_GROUP = 288
 _HOPPER_STAGING_BYTES = 192 << 10
+_DIRECT_STAGES = 3
 
 
 def lower_on_tensor_cores(problem: Problem) -> None:
     dtype, width = problem.operand_dtype, problem.method.width
     parts, element_bytes = (3, 2) if dtype == float32 else (1, dtype.itemsize)
+    is_direct = problem.method.is_direct
     lanes = 16 // dtype.itemsize
     depth_tiles = ceil_divide(problem.depth, DEPTH_TILE)
     tile_bytes = parts * BLOCK * DEPTH_TILE * element_bytes
@@ -35,7 +36,9 @@ def lower_on_tensor_cores(problem: Problem) -> None:
             "lanes": lanes,
             "depth_tiles": writer.arguments.integer(depth_tiles, "depth_tiles"),
             "tiny_flags": writer.arguments.buffer(tiny_flags, is_written) if tiny_flags else "",
-            "locate_operands": problem.locate_operands(writer) if is_written or tiny_flags else "",
+            "locate_operands": problem.locate_operands(writer, is_packing=is_written)
+            if is_written or is_direct or tiny_flags
+            else "",
         }
 
     writer = problem.writer()
@@ -45,6 +48,7 @@ def lower_on_tensor_cores(problem: Problem) -> None:
         (_PACK_GROUP,),
         **shared_slots(writer, is_written=True),
         element_bytes=element_bytes,
+        direct=int(is_direct),
         swizzled=int(problem.method.core == "hopper"),
     )
 
@@ -67,17 +71,28 @@ def lower_on_tensor_cores(problem: Problem) -> None:
         )
         return
     sums = width // 2
+    registers = [f"%{i}" for i in range(sums + 6)]
+    # The sums, whether to add to them, then `a` as four registers or a descriptor, and `b`.
+    accumulates, *inputs = registers[sums:]
+    if is_direct:
+        name, group, stages = "matmul_hopper_direct", 256, _DIRECT_STAGES
+        operands = f"{{{', '.join(inputs[:4])}}}, {inputs[4]}, p, 1, 1, 0"
+    else:
+        name, group = "matmul_hopper", 288
+        stages = _HOPPER_STAGING_BYTES // ((1 + width // BLOCK) * tile_bytes)
+        operands = f"{inputs[0]}, {inputs[1]}, p, 1, 1, 0, 0"
+    resident = problem.draft.traits.compute_units * (2 if is_direct and parts == 1 else 1)
     writer.arguments.launch(
-        "matmul_hopper",
-        (min(tiles, problem.draft.traits.compute_units) * _HOPPER_GROUP,),
-        (_HOPPER_GROUP,),
+        name,
+        (min(tiles, resident) * group,),
+        (group,),
         **slots,
         width=width,
-        stages=_HOPPER_STAGING_BYTES // ((1 + width // BLOCK) * tile_bytes),
+        stages=stages,
         format="bf16" if parts == 3 else "f16",
         sum_operands=", ".join(f'"+f"(sums[{i}])' for i in range(sums)),
-        matrix_operands=f"{{{', '.join(f'%{i}' for i in range(sums))}}}, %{sums}, %{sums + 1}",
-        accumulate_operand=f"%{sums + 2}",
+        matrix_operands=f"{{{', '.join(registers[:sums])}}}, {operands}",
+        accumulate_operand=accumulates,
         tiles=writer.arguments.integer(tiles, "tiles"),
         store=_store(problem, writer, "totals" if parts == 3 else "sums", width),
     )

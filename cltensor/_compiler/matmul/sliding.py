@@ -1,0 +1,79 @@
+"""Depthwise convolution and pooling: `slide.cl`. They share the products' epilogues."""
+
+from cltensor._compiler.matmul import operands
+from cltensor._compiler.matmul.problem import Problem
+from cltensor._compiler.terms import Run
+from cltensor._core.dtypes import C_STORAGE_TYPES, C_TYPES, float16
+from cltensor._core.shapes import ceil_divide, power_of_two_above
+from cltensor._runtime.programs import fill_source
+
+#: By core: what an absent tap counts as, and how a tap joins the total.
+_KINDS = {
+    "depthwise": ("0", "fma(x, weight, total)"),
+    "sum": ("0", "total + x"),
+    "max": ("-INFINITY", "select(total, x, isgreater(x, total) | isnan(x))"),
+}
+_LONGEST_SPAN = 16
+_GPU_GROUP = 128
+
+
+def lower_sliding(problem: Problem) -> None:
+    traits, window, product = problem.draft.traits, problem.method.window, problem.product
+    assert window is not None
+    on_cpu = traits.kind == "cpu"
+    lanes = max(min(traits.vector_bytes // problem.dtype.itemsize, 16), 2) if on_cpu else 4
+    writer = problem.writer(lanes)
+    arguments, a = writer.arguments, problem.operands["a"]
+    arguments.headers[fill_source("window.cl", **operands.window_slots(window))] = None
+    channel_axis = product.image_axes[-1]
+    channels = Run(problem.work.lengths[channel_axis], (channel_axis,))
+    multiplier = problem.columns // channels.length
+    is_aligned = multiplier == 1 and operands.moves_vectors(a, channels, lanes)
+
+    weights = dict.fromkeys(("b", "tap_stride", "weight_stride"), "")
+    if b := problem.operands.get("b"):
+        columns = Run(problem.columns, tuple(product.columns)) if product.columns else channels
+        is_aligned &= operands.moves_vectors(b, columns, lanes)
+        weights = {
+            "b": f"{operands.pointer(writer, b)} + ({writer.address(b, [])})",
+            "tap_stride": writer.stride(b, problem.work.reduced[0]),
+            "weight_stride": writer.stride(b, columns.axis),
+        }
+
+    width, reach = window.size[1], (window.size[1] - 1) * window.dilation[1] + 1
+    taps = width if reach <= _LONGEST_SPAN else 1
+    pixels = next((n for n in (4, 2) if (n - 1) * window.stride[1] + reach <= _LONGEST_SPAN), 1)
+    per_line = ceil_divide(window.output[1], pixels)
+    stretches = problem.rows // window.output[1] * per_line
+    vectors = ceil_divide(problem.columns, lanes)
+    total = min(_GPU_GROUP, traits.max_group_size)
+    across = max(min(vectors & -vectors, 32), min(power_of_two_above(vectors), 4))
+    identity, absorb = _KINDS[problem.method.core]
+    load = f"vloada_half{lanes}(0, (global const half *)(pixel + column))"
+    arguments.launch(
+        "slide",
+        (1 if on_cpu else vectors, stretches),
+        (1, 1) if on_cpu else (across, total // across),
+        **weights,
+        attributes="__attribute__((reqd_work_group_size(1, 1, 1)))" if on_cpu else "",
+        T=C_TYPES[problem.dtype],
+        stored=C_STORAGE_TYPES[a.dtype],
+        widen=operands.widened(a.dtype, problem.dtype),
+        load_vector=load if a.dtype == float16 else "*(global const Vector *)(pixel + column)",
+        lanes=lanes,
+        pixels=pixels,
+        taps=taps,
+        unroll_rows="UNROLL" if window.size[0] <= 3 else '_Pragma("unroll 1")',
+        is_weighted=int("b" in problem.operands),
+        aligned=int(is_aligned),
+        identity=identity,
+        absorb=absorb,
+        a=f"{operands.pointer(writer, a)} + ({writer.address(a, [])})",
+        images=operands.images(writer, a, product.image_axes, window),
+        channel_stride=writer.stride(a, channel_axis),
+        multiplier=1 if multiplier == 1 else arguments.integer(multiplier, "multiplier"),
+        columns=writer.count("column"),
+        stretches=arguments.integer(stretches, "stretches"),
+        stretches_per_line=arguments.integer(per_line, "stretches_per_line"),
+        epilogue=problem.epilogue(writer),
+    )

@@ -1,0 +1,92 @@
+"""Convolution and pooling of (batch, height, width, channels) images."""
+
+from math import prod
+from typing import Literal
+
+from cltensor._compiler.graph import Matmul, Node, Window, locate
+from cltensor._compiler.schedule import evaluate, record_nodes
+from cltensor._core.dtypes import compute_dtype
+from cltensor._core.shapes import Shape, check_shape
+from cltensor._ops.activations import Activation, activate
+from cltensor._ops.elementwise import binary, cast, constant, copy, device_of
+from cltensor._ops.matmul import matmul
+from cltensor._ops.matmul_cores import choose_method, forced_core
+from cltensor._ops.primitives import ADD
+from cltensor._ops.views import permute, reshape
+
+#: With fewer channels than this, a GPU reads the images in whatever order they are stored.
+_FEW_CHANNELS = 8
+
+
+def convolve(
+    x: Node,
+    weight: Node,
+    window: Window,
+    groups: int = 1,
+    bias: Node | None = None,
+    activation: Activation = None,
+) -> Node:
+    """`x` under the filters `weight`, which is (outputs, channels / groups, height, width)."""
+    device = device_of(x, weight)
+    outputs, channels = weight.shape[:2]
+    shape = _output_shape(x, window, outputs)
+    rows, depth, dtype = prod(shape[:3]), prod(weight.shape[1:]), compute_dtype(x.dtype)
+    if 0 in x.shape or 0 in shape:
+        result = constant(0, shape, dtype, device)
+    elif groups == 1 and window == Window((1, 1), (x.shape[1], x.shape[2])):
+        filters = permute(reshape(weight, (outputs, channels)), (1, 0))
+        return reshape(matmul(reshape(x, (rows, channels)), filters, bias, activation), shape)
+    elif channels == 1 and groups > 1:
+        filters = copy(permute(reshape(weight, (outputs, depth)), (1, 0)))
+        method = Matmul("depthwise", window=window)
+        result = _record(method, (_channels_last(x), filters), (rows, outputs))
+    else:
+        images, share = _channels_last(x), outputs // groups
+        if device.traits.kind == "cpu":  # Its core reads the images without converting them.
+            images, weight = cast(images, dtype), cast(weight, dtype)
+        filters = permute(reshape(permute(weight, (0, 2, 3, 1)), (groups, share, depth)), (0, 2, 1))
+        sizes = (groups, rows, share)
+        method = choose_method(
+            device, sizes, depth, images.dtype, dtype, forced_core(), True, window
+        )
+        result = permute(_record(method, (images, filters), sizes), (1, 0, 2))
+    if bias is not None:
+        result = binary(
+            ADD, result, reshape(bias, result.shape[-2:] if len(result.shape) == 3 else (outputs,))
+        )
+    return reshape(cast(activate(result, activation), x.dtype), shape)
+
+
+def pool(x: Node, window: Window, kind: Literal["max", "sum"]) -> Node:
+    """The largest element under each window, or their sum in the dtype that it is computed in."""
+    shape = _output_shape(x, window, x.shape[3])
+    if 0 in x.shape or 0 in shape:
+        result = constant(0, shape, compute_dtype(x.dtype), x.device)
+    else:
+        result = _record(
+            Matmul(kind, window=window), (_channels_last(x),), (prod(shape[:3]), shape[3])
+        )
+    return reshape(cast(result, x.dtype) if kind == "max" else result, shape)
+
+
+def _output_shape(x: Node, window: Window, channels: int) -> Shape:
+    extents = zip(x.shape[1:3], *window, strict=True)
+    for length, size, output, stride, dilation, before, spacing in extents:
+        if max(length * spacing, output * stride + size * dilation) + abs(before) >= 2**30:
+            raise ValueError(
+                f"a padded image has at most 2**30 pixels a side, not {x.shape}, {window}"
+            )
+    return check_shape((x.shape[0], *window.output, channels))
+
+
+def _channels_last(x: Node) -> Node:
+    """`x` with each pixel's channels side by side in memory, where the kernels need that."""
+    channels = x.shape[3]
+    if channels == 1 or locate(x)[1].strides[3] == 1:
+        return x
+    return x if channels < _FEW_CHANNELS and x.device.traits.kind == "gpu" else copy(x)
+
+
+def _record(method: Matmul, operands: tuple[Node, ...], shape: Shape) -> Node:
+    evaluate(operands)
+    return record_nodes(method, operands, shape, compute_dtype(operands[0].dtype))

@@ -1,0 +1,1 @@
+"""Functions that turn one function on tensors into another."""
