@@ -17,16 +17,19 @@ typedef $T$lanes Vector;
 INLINE Vector load_channels(
     global const $stored *pixel, index_t stride, index_t multiplier, index_t column, index_t column_end
 ) {
+    union { $stored$lanes vector; $stored lane[LANES]; } stored;
 #if $aligned
-    return $load_vector;
+    stored.vector = *(global const $stored$lanes *)(pixel + column);
 #else
+    UNROLL for (int i = 0; i < LANES; i++)
+        stored.lane[i] = pixel[min(column + i, column_end - 1) / multiplier * stride];
+#endif
     union { Vector vector; T lane[LANES]; } channels;
     UNROLL for (int i = 0; i < LANES; i++) {
-        const $stored value = pixel[min(column + i, column_end - 1) / multiplier * stride];
+        const $stored value = stored.lane[i];
         channels.lane[i] = $widen;
     }
     return channels.vector;
-#endif
 }
 
 INLINE Vector absorb(Vector total, Vector x, Vector weight) { return $absorb; }

@@ -12,7 +12,6 @@ import numpy as np
 
 from cltensor._compiler.graph import Matmul, Window
 from cltensor._compiler.matmul import selection
-from cltensor._compiler.matmul.tensor_cores import BLOCK
 from cltensor._compiler.schedule import record_nodes
 from cltensor._core.dtypes import DType, compute_dtype
 from cltensor._core.shapes import Shape
@@ -21,7 +20,7 @@ from cltensor._runtime import profiling, tape
 from cltensor._runtime.device import Device
 from cltensor._runtime.errors import DeviceError
 
-_VENDOR_CORES = ("hopper", "mma")
+_VENDOR_CORES = ("hopper", "hopper_direct", "mma")
 
 _forced = ContextVar("matmul_core", default=os.environ.get("CLTENSOR_MATMUL") or None)
 forced_core = _forced.get
@@ -31,8 +30,9 @@ forced_core = _forced.get
 def matmul_core(name: str) -> Iterator[None]:
     """Within this block, run every product that the core `name` can take on that core.
 
-    The cores are "cpu", "portable", "mma" and "hopper". Outside any block, `CLTENSOR_MATMUL`
-    chooses in the same way. For comparing and testing cores: the default is the fastest.
+    The cores are "cpu", "portable", "mma", "hopper" and "hopper_direct". Outside any block,
+    `CLTENSOR_MATMUL` chooses in the same way. For comparing and testing cores: the default is the
+    fastest.
     """
     token = _forced.set(_check_name(name))
     try:
@@ -54,8 +54,8 @@ def choose_method(
 ) -> Matmul:
     sizes = (prod(shape[:-2]), shape[-2], shape[-1], depth)
     cores = selection.cores_for(device.traits, operand)
-    if window and "mma" in cores:  # It would pack the patches, which repeat each pixel many times.
-        cores.remove("mma")
+    if window:  # These would pack the patches, which repeat each pixel many times.
+        cores = [core for core in cores if core not in ("hopper", "mma")]
 
     def method_on(core: str) -> Matmul:
         return selection.method_on(core, device, sizes, operand, dtype, is_along_depth, window)
@@ -65,20 +65,15 @@ def choose_method(
     elif window is None and (folded := selection.fold_for(sizes)):
         return folded
     elif device.traits.kind == "gpu":
+        cores = [core for core in cores if is_along_depth or core != "hopper_direct"]
         cores.sort(
             key=lambda core: selection.cycles(method_on(core), device.traits, sizes, operand)
         )
-    return next(
-        m for m in map(method_on, cores) if _is_trusted(device, m.core, operand, m.is_direct)
-    )
+    return method_on(first_working(device, cores, operand))
 
 
 def first_working(device: Device, cores: list[str], operand: DType) -> str:
-    return next(core for core in cores if _is_trusted(device, core, operand, is_direct=False))
-
-
-def _is_trusted(device: Device, core: str, operand: DType, is_direct: bool) -> bool:
-    return core not in _VENDOR_CORES or _passes_test(device, core, operand, is_direct)
+    return next(c for c in cores if c not in _VENDOR_CORES or _passes_test(device, c, operand))
 
 
 def _check_name(name: str) -> str:
@@ -88,15 +83,12 @@ def _check_name(name: str) -> str:
 
 
 @cache
-def _passes_test(device: Device, core: str, operand: DType, is_direct: bool) -> bool:
+def _passes_test(device: Device, core: str, operand: DType) -> bool:
     """Whether `core`, which relies on more than the driver documents, matches the portable one."""
     sizes = _, rows, columns, depth = (1, 150, 270, 200)
     dtype = compute_dtype(operand)
     random = np.random.default_rng(0)
-    methods = (
-        Matmul(core, width=BLOCK, is_direct=is_direct),
-        selection.method_on("portable", device, sizes, operand, dtype),
-    )
+    methods = [selection.method_on(c, device, sizes, operand, dtype) for c in (core, "portable")]
     try:
         with profiling.paused(), tape.writing(None):
             shapes = ((rows, depth), (depth, columns))

@@ -15,6 +15,7 @@ _CORES = {
     "depthwise": lower_sliding,
     "max": lower_sliding,
     "sum": lower_sliding,
+    "hopper_direct": lower_on_tensor_cores,
     "mma": lower_on_tensor_cores,
     "hopper": lower_on_tensor_cores,
 }

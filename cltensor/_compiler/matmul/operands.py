@@ -11,7 +11,12 @@ from cltensor._runtime.programs import fill_source
 
 
 def declare_matrix(
-    writer: Writer, name: str, access: Access, outer_axes: Sequence[int], dtype: DType
+    writer: Writer,
+    name: str,
+    access: Access,
+    outer_axes: Sequence[int],
+    dtype: DType,
+    is_direct: bool = False,
 ) -> str:
     """A statement that declares the operand `name`: the matrix of `access` at index `batch`."""
     work = writer.work
@@ -19,7 +24,7 @@ def declare_matrix(
     depth = Run(work.lengths[depth_axis], (depth_axis,))
     outer = Run(work.size(outer_axes), tuple(outer_axes)) if outer_axes else work.add_run(1)
     outer_step, depth_step = abs(access.stride(outer.axis)), abs(access.stride(depth_axis))
-    is_along_depth = 0 < depth_step <= outer_step or not outer_step
+    is_along_depth = is_direct or 0 < depth_step <= outer_step or not outer_step
     is_aligned = moves_vectors(access, depth if is_along_depth else outer, 4)
     _add_headers(writer, "matmul_matrix.cl", name, access, dtype, is_along_depth, is_aligned)
     fields = (

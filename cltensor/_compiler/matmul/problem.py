@@ -106,7 +106,7 @@ class Problem:
         if is_packing and self.method.is_direct:
             first = ""  # Unaware of `a`, the packing of constant weights is constant too.
         elif window is None:
-            first = declare_matrix(writer, "a", a, product.rows, self.dtype)
+            first = declare_matrix(writer, "a", a, product.rows, self.dtype, self.method.is_direct)
         else:
             first = declare_patches(writer, a, product.image_axes, window, self.batches, self.dtype)
         second = declare_matrix(writer, "b", b, product.columns, self.dtype)

@@ -8,7 +8,7 @@ from cltensor._core.dtypes import DType, float16, float32, float64
 from cltensor._core.shapes import ceil_divide, round_up
 from cltensor._runtime.device import Device, Traits
 
-CORES = ("cpu", "portable", "mma", "hopper")
+CORES = ("cpu", "portable", "mma", "hopper", "hopper_direct")
 
 #: Batches, rows, columns and depth.
 Sizes = tuple[int, int, int, int]
@@ -23,6 +23,8 @@ _DIRECT_CYCLES = 6  # For each depth of 128 rows.
 _TENSOR_RATES = {  # Multiply-adds a cycle.
     ("hopper", float32): 315,
     ("hopper", float16): 1500,
+    ("hopper_direct", float32): 315,
+    ("hopper_direct", float16): 1500,
     ("mma", float16): 600,
     ("mma", float64): 95,
 }
@@ -33,6 +35,7 @@ def cores_for(traits: Traits, dtype: DType) -> list[str]:
     capability = traits.compute_capability or (0, 0)
     usable = {
         "hopper": capability == (9, 0) and dtype in (float16, float32),
+        "hopper_direct": capability == (9, 0) and dtype in (float16, float32),
         "mma": (capability >= (8, 0) and dtype == float16)
         or (capability == (9, 0) and dtype == float64),
         "cpu": traits.kind == "cpu",
@@ -73,11 +76,13 @@ def method_on(
         methods = [
             Matmul(core, tile_for(device, name, dtype), window=window) for name in SHAPE_CLASSES
         ]
+    elif core == "hopper_direct":
+        methods = [
+            Matmul(core, width=width, is_direct=True, window=window) for width in (BLOCK, 64)
+        ]
     else:
         widths = (256, BLOCK) if core == "hopper" and operand == float16 else (BLOCK,)
-        methods = [] if window else [Matmul(core, width=width) for width in widths]
-        if core == "hopper" and is_along_depth:
-            methods += [Matmul(core, width=w, is_direct=True, window=window) for w in (BLOCK, 64)]
+        methods = [Matmul(core, width=width) for width in widths]
     splits = [n for n in _SPLITS if n == 1 or n * SPLIT_GRAIN <= depth]
     candidates = (method._replace(splits=n) for method in methods for n in splits)
     return min(candidates, key=lambda method: cycles(method, device.traits, sizes, operand))
@@ -92,7 +97,7 @@ def cycles(method: Matmul, traits: Traits, sizes: Sizes, operand: DType) -> floa
     tiles_per_unit = ceil_divide(batches * down * across * splits, units)
     tile_depth = round_up(ceil_divide(depth, splits), SPLIT_GRAIN)
     moved = batches * rows * columns * max(operand.itemsize, 4) * 2 * (splits > 1)
-    launches = 1 + (splits > 1)
+    launches = 1.0 + (splits > 1)
     if tile:
         # Besides its multiply-adds, a work-item reads its operands, and helps to stage them.
         reading = 1.5 / tile.item_rows + 1.5 / tile.item_columns + 10 / height + 10 / width
@@ -113,7 +118,7 @@ def cycles(method: Matmul, traits: Traits, sizes: Sizes, operand: DType) -> floa
         moved += batches * read * depth * operand.itemsize
         packed_bytes = 6 if operand == float32 else operand.itemsize
         moved += batches * packed * round_up(depth, DEPTH_TILE) * packed_bytes
-        launches += 1
+        launches += 2.5  # Packing, and filling the pipeline.
     return (
         tiles_per_unit * tile_cycles
         + moved / (_BYTES_PER_CYCLE * units)

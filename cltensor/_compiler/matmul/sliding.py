@@ -3,7 +3,7 @@
 from cltensor._compiler.matmul import operands
 from cltensor._compiler.matmul.problem import Problem
 from cltensor._compiler.terms import Run
-from cltensor._core.dtypes import C_STORAGE_TYPES, C_TYPES, float16
+from cltensor._core.dtypes import C_STORAGE_TYPES, C_TYPES
 from cltensor._core.shapes import ceil_divide, power_of_two_above
 from cltensor._runtime.programs import fill_source
 
@@ -49,7 +49,6 @@ def lower_sliding(problem: Problem) -> None:
     total = min(_GPU_GROUP, traits.max_group_size)
     across = max(min(vectors & -vectors, 32), min(power_of_two_above(vectors), 4))
     identity, absorb = _KINDS[problem.method.core]
-    load = f"vloada_half{lanes}(0, (global const half *)(pixel + column))"
     arguments.launch(
         "slide",
         (1 if on_cpu else vectors, stretches),
@@ -59,7 +58,6 @@ def lower_sliding(problem: Problem) -> None:
         T=C_TYPES[problem.dtype],
         stored=C_STORAGE_TYPES[a.dtype],
         widen=operands.widened(a.dtype, problem.dtype),
-        load_vector=load if a.dtype == float16 else "*(global const Vector *)(pixel + column)",
         lanes=lanes,
         pixels=pixels,
         taps=taps,

@@ -49,7 +49,7 @@ def lower_on_tensor_cores(problem: Problem) -> None:
         **shared_slots(writer, is_written=True),
         element_bytes=element_bytes,
         direct=int(is_direct),
-        swizzled=int(problem.method.core == "hopper"),
+        swizzled=int(problem.method.core != "mma"),
     )
 
     writer = problem.writer(lanes)
