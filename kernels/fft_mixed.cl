@@ -11,7 +11,7 @@
 #define LANES $lanes
 #define BATCH 8
 #define LARGEST_RADIX 10  // Beyond this, radices are primes, and take `prime_stage`.
-#define LARGEST_PRIME $largest_prime
+#define LARGEST_PRIME $largest_prime  // Zero leaves that stage out.
 #define PAIRS $pairs
 
 #include "fft_pass.cl"
@@ -132,7 +132,9 @@ void fft_mixed(PASS_PARAMETERS) {
         switch (radix) {
             STAGE(2) STAGE(3) STAGE(4) STAGE(5) STAGE(6) STAGE(7) STAGE(8) STAGE(9) STAGE(10)
         }
+#if LARGEST_PRIME
         if (radix > LARGEST_RADIX) twiddles += prime_stage(radix, gap, tile, twiddles);
+#endif
         twiddles += (radix - 1) * gap;
         SHARE_TILE();
     }

@@ -7,16 +7,26 @@ typedef struct {
     uint a, b, c, d;
 } RandomBits;
 
+#if HAS_PTX
+typedef uint RandomWord;
+#define LOW_PRODUCT(word, factor) ((word) * (factor))
+#define HIGH_PRODUCT(word, factor) mul_hi(word, factor)
+#else
+// Only the low half of a word counts. Leaving it wide saves a CPU's vectors the shuffles.
+typedef ulong RandomWord;
+#define LOW_PRODUCT(word, factor) (((word) & UINT_MAX) * (factor))
+#define HIGH_PRODUCT(word, factor) (LOW_PRODUCT(word, factor) >> 32)
+#endif
+
 // The 128-bit counter is `counter`, then `stream`. Each number's low half is its first word.
 INLINE RandomBits philox(ulong counter, ulong stream, ulong key) {
-    // Only the low half of each word counts. Leaving them wide saves a CPU's vectors the shuffles.
-    ulong a = counter, b = counter >> 32, c = stream, d = stream >> 32;
-    UNROLL for (ulong turn = 0; turn < 10; turn++) {
-        const ulong first = (a & UINT_MAX) * 0xD2511F53u, second = (c & UINT_MAX) * 0xCD9E8D57u;
-        a = second >> 32 ^ b ^ (key + turn * 0x9E3779B9u);
-        b = second;
-        c = first >> 32 ^ d ^ ((key >> 32) + turn * 0xBB67AE85u);
-        d = first;
+    RandomWord a = counter, b = counter >> 32, c = stream, d = stream >> 32;
+    UNROLL for (RandomWord turn = 0; turn < 10; turn++) {
+        const RandomWord first = a, third = c;
+        a = HIGH_PRODUCT(third, 0xCD9E8D57u) ^ b ^ ((RandomWord)key + turn * 0x9E3779B9u);
+        b = LOW_PRODUCT(third, 0xCD9E8D57u);
+        c = HIGH_PRODUCT(first, 0xD2511F53u) ^ d ^ ((RandomWord)(key >> 32) + turn * 0xBB67AE85u);
+        d = LOW_PRODUCT(first, 0xD2511F53u);
     }
     const RandomBits x = {(uint)a, (uint)b, (uint)c, (uint)d};
     return x;

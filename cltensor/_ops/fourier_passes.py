@@ -227,6 +227,10 @@ def _mixed(problem: Problem, length: int) -> _Method:
     if not (is_plain and is_contiguous):  # A work-item then keeps to one line.
         team = _SHORTEST_RUN if is_contiguous and length >= 16 else 1
         bundles = min(bundles, ceil_divide(group, team))
+    # Odd radices come last, where the strides are short: those are free of bank conflicts.
+    radices = sorted(_factors(length, _RADICES + _PRIMES), key=lambda radix: radix % 2)
+    # On a GPU, the registers of the stage for large primes would slow other lengths by a third.
+    has_primes = lanes > 1 or not set(radices) <= set(_RADICES)
     kernel = _pass_kernel(
         problem.device,
         problem.dtype,
@@ -238,11 +242,9 @@ def _mixed(problem: Problem, length: int) -> _Method:
         capacity=capacity,
         group_bits=_bits(group),
         is_plain=int(is_plain),
-        largest_prime=max(_PRIMES),
+        largest_prime=max(_PRIMES) if has_primes else 0,
         pairs=_PAIRS,
     )
-    # Odd radices come last, where the strides are short: those are free of bank conflicts.
-    radices = sorted(_factors(length, _RADICES + _PRIMES), key=lambda radix: radix % 2)
     return _Method(kernel, group, bundles, tuple(radices))
 
 
