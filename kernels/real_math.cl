@@ -30,6 +30,12 @@ INLINE $T cos_$T($T a) {
     return cosine;
 }
 
+// Past this bound the nearest value is 1, which PoCL's tanh never reaches, even at infinity.
+INLINE $T tanh_$T($T a) {
+    const $T rough = tanh(a);
+    return fabs(a) > ($BITS == 32 ? 9.1f : 19.1f) ? copysign(($T)1, a) : rough;
+}
+
 INLINE $T logaddexp_$T($T a, $T b) {
     const $T gap = a == b ? 0 : fabs(a - b);  // Equal infinities have no difference.
     return (a > b ? a : b) + log1p(exp(-gap));

@@ -139,7 +139,11 @@ COS = Primitive(
 TAN = _builtin("tan", _EXPONENTIAL, "over_i_$T(tanh_$T(times_i_$T($a)))")
 SINH = _builtin("sinh", _EXPONENTIAL)
 COSH = _builtin("cosh", _EXPONENTIAL)
-TANH = _builtin("tanh", _EXPONENTIAL)
+TANH = Primitive(
+    "tanh",
+    {"f": Code("tanh_$T($a)", _REAL), "c": Code("tanh_$T($a)", _EXPONENTIAL)},
+    is_costly=True,
+)
 ASIN = _builtin("asin", _INVERSE)
 ACOS = _builtin("acos", _INVERSE)
 ATAN = _builtin("atan", _INVERSE)
