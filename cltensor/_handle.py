@@ -9,7 +9,8 @@ from cltensor._compiler.graph import Node, locate, view
 from cltensor._compiler.writes import Cell
 from cltensor._core.layout import Layout, contiguous
 from cltensor._ops.elementwise import copy, device_of
-from cltensor._ops.views import reshape
+from cltensor._ops.ordering import shared_order
+from cltensor._ops.views import permute, reshape
 from cltensor._runtime.device import lock
 
 
@@ -77,9 +78,10 @@ class Handle(Cell):
         if combine is None and source._cell is cell and source._layout == layout:
             return  # The second half of `x[i] += y`.
         with lock:
-            is_whole = layout.is_contiguous and layout.size == prod(cell._node.shape)
-            if is_whole and (combine is None or not self._is_worth_reusing()):
-                value = reshape(self._result(source._read(), combine), cell._node.shape)
+            order = self._order_if_whole()
+            if order is not None and (combine is None or not self._is_worth_reusing()):
+                value = self._result(source._read(), combine)
+                value = reshape(permute(value, order) if order else value, cell._node.shape)
                 cell._node = copy(value) if type(value.op) is Layout else value
                 return
             self._result(source._read(), combine)  # Any error comes before any change.
@@ -107,6 +109,16 @@ class Handle(Cell):
                 f"a value of shape {value.shape} cannot be written to a tensor of shape {target.shape}"
             ) from None
         return copy(value, target.dtype, target.shape)
+
+    def _order_if_whole(self) -> tuple[int, ...] | None:
+        """If this handle covers its cell, the permutation to the cell's order: () for none."""
+        if self._view is None:
+            return ()
+        cell, layout, _ = self._view
+        if layout.size != prod(cell._node.shape):
+            return None
+        order = shared_order([self._read()]) or ()
+        return order if (layout.permute(order) if order else layout).is_contiguous else None
 
     def _is_worth_reusing(self) -> bool:
         """Whether to update the buffer now, rather than record the update and fuse it later."""

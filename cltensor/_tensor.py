@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterator
+from functools import partial, reduce
 from math import prod
 from types import ModuleType
 from typing import Any, Self, TypeAlias
@@ -25,6 +26,7 @@ from cltensor._ops.concatenate import concatenate
 from cltensor._ops.elementwise import apply, binary, constant, copy
 from cltensor._ops.host import from_host, to_host
 from cltensor._ops.matmul import matmul
+from cltensor._ops.ordering import in_memory_order, shared_order
 from cltensor._ops.printing import format_values
 from cltensor._ops.reduce import every
 from cltensor._runtime.device import Device
@@ -47,15 +49,14 @@ def _operators(
     """The methods `__name__`, `__rname__` and `__iname__`."""
 
     def plain(self: "Tensor", other: Any, /) -> Any:
-        node = self._node or self._read()
-        if type(other) is Tensor:
-            other = other._node or other._read()
-        elif type(other) not in SCALAR_TYPES:
-            if not isinstance(other, _HOST_TYPES):
+        node = self._node
+        second = other._node if type(other) is Tensor else other
+        if node is None or (type(second) is not Node and type(second) not in SCALAR_TYPES):
+            if not isinstance(other, (Tensor, *_HOST_TYPES)):
                 return NotImplemented
-            other = from_data(other, None, node.device)
-        result = object.__new__(Tensor)
-        result._node = record(primitive, node, other)
+            return mapped(record, primitive, self._read(), as_operand(other, self.device))
+        result = object.__new__(Tensor)  # Neither is a view, which is the case to make quick.
+        result._node = record(primitive, node, second)
         result._view = None
         return result
 
@@ -63,7 +64,7 @@ def _operators(
         if not isinstance(other, (Tensor, *_HOST_TYPES)):
             return NotImplemented
         node = self._node or self._read()
-        return wrap(record(primitive, as_operand(other, node.device), node))
+        return mapped(record, primitive, as_operand(other, node.device), node)
 
     def in_place(self: "Tensor", other: Any, /) -> Any:
         if type(other) in SCALAR_TYPES:
@@ -159,10 +160,12 @@ class Tensor(Handle):
         `activation` is None, "relu", "relu1" (clip to -1..1), "relu6", "sigmoid", "tanh", "gelu"
         or "silu".
         """
-        total = self._read()
-        for other in others:
-            total = binary(primitives.ADD, total, as_operand(other, total.device))
-        return wrap(activate(total, activation))
+
+        def total(*operands: Any) -> Node:
+            return activate(reduce(partial(binary, primitives.ADD), operands), activation)
+
+        device = self.device
+        return wrap(in_memory_order(total, self._read(), *[as_operand(x, device) for x in others]))
 
     def concatenate(self, *others: TensorLike, axis: int = 0) -> "Tensor":
         """This tensor and `others` joined along `axis`. Their other axes must match."""
@@ -379,19 +382,19 @@ class Tensor(Handle):
 
     def __neg__(self, /) -> "Tensor":
         """`cltensor.negative(self)`."""
-        return wrap(apply(primitives.NEGATIVE, self._read()))
+        return mapped(apply, primitives.NEGATIVE, self._read())
 
     def __pos__(self, /) -> "Tensor":
         """`cltensor.positive(self)`."""
-        return wrap(apply(primitives.POSITIVE, self._read()))
+        return mapped(apply, primitives.POSITIVE, self._read())
 
     def __abs__(self, /) -> "Tensor":
         """`cltensor.abs(self)`."""
-        return wrap(apply(primitives.ABS, self._read()))
+        return mapped(apply, primitives.ABS, self._read())
 
     def __invert__(self, /) -> "Tensor":
         """`cltensor.bitwise_invert(self)`."""
-        return wrap(apply(primitives.BITWISE_INVERT, self._read()))
+        return mapped(apply, primitives.BITWISE_INVERT, self._read())
 
     def __divmod__(self, other: TensorLike, /) -> tuple["Tensor", "Tensor"]:
         """`(self // other, self % other)`."""
@@ -439,6 +442,13 @@ class Tensor(Handle):
 
 
 wrap = Tensor._wrap
+
+
+def mapped(record: Callable[..., Node], primitive: Primitive, *operands: Operand) -> Tensor:
+    """`record(primitive, *operands)`, an elementwise operation, in the operands' memory order."""
+    if shared_order(operands) is None:
+        return wrap(record(primitive, *operands))
+    return wrap(in_memory_order(partial(record, primitive), *operands))
 
 
 def read(x: Tensor) -> Node:

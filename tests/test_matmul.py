@@ -55,7 +55,7 @@ def on_cores(chosen):
 
 #: Every core once. The tensor cores have other code for each dtype, and come once for each.
 each_core = on_cores(
-    [c for c in cores(*FLOATS) if c.dtype == ct.float32 or c.name in ("hopper", "mma")]
+    [c for c in cores(*FLOATS) if c.dtype == ct.float32 or c.name not in ("cpu", "portable")]
 )
 each_float32_core = on_cores(cores(ct.float32))
 

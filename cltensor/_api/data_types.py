@@ -1,6 +1,7 @@
 """Data type functions."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from cltensor._core.dtypes import (
 )
 from cltensor._ops import elementwise
 from cltensor._ops.host import from_host
+from cltensor._ops.ordering import in_memory_order
 from cltensor._runtime.selection import DeviceLike, check_dtype, default_real, resolve_device
 from cltensor._tensor import Tensor, check_tensor, wrap
 
@@ -69,7 +71,9 @@ def astype(
     check_keeps_imaginary(x.dtype, dtype)
     if target is not source:
         return wrap(from_host(x.numpy(), dtype, target))
-    return wrap(elementwise.copy(x._read(), dtype)) if copy or dtype != x.dtype else x
+    if not copy and dtype == x.dtype:
+        return x
+    return wrap(in_memory_order(partial(elementwise.copy, dtype=dtype), x._read()))
 
 
 def can_cast(from_: DType | Tensor, to: DType, /) -> bool:

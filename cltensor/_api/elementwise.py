@@ -5,7 +5,8 @@ from typing import Any
 from cltensor._compiler.primitive import Primitive
 from cltensor._ops import arithmetic, primitives
 from cltensor._ops.elementwise import apply, binary
-from cltensor._tensor import Recorder, Tensor, as_operand, read, wrap
+from cltensor._ops.ordering import in_memory_order
+from cltensor._tensor import Recorder, Tensor, as_operand, mapped, read, wrap
 
 __all__ = [
     "abs",
@@ -81,29 +82,29 @@ __all__ = [
 def _pairwise(primitive: Primitive, x1: Any, x2: Any, record: Recorder = binary) -> Tensor:
     if type(x1) is Tensor:
         node = x1._read()
-        return wrap(record(primitive, node, as_operand(x2, node.device)))
+        return mapped(record, primitive, node, as_operand(x2, node.device))
     if type(x2) is not Tensor:
         raise TypeError(
             f"at least one operand must be a Tensor, but got {type(x1).__name__} and "
             f"{type(x2).__name__}: convert one with asarray"
         )
     node = x2._read()
-    return wrap(record(primitive, as_operand(x1, node.device), node))
+    return mapped(record, primitive, as_operand(x1, node.device), node)
 
 
 def abs(x: Tensor, /) -> Tensor:
     """The magnitude of each element. That of a complex number is real."""
-    return wrap(apply(primitives.ABS, read(x)))
+    return mapped(apply, primitives.ABS, read(x))
 
 
 def acos(x: Tensor, /) -> Tensor:
     """The inverse cosine of each element, in radians; for real elements, from 0 to pi."""
-    return wrap(apply(primitives.ACOS, read(x)))
+    return mapped(apply, primitives.ACOS, read(x))
 
 
 def acosh(x: Tensor, /) -> Tensor:
     """The inverse hyperbolic cosine of each element; NaN for real elements below 1."""
-    return wrap(apply(primitives.ACOSH, read(x)))
+    return mapped(apply, primitives.ACOSH, read(x))
 
 
 def add(x1: Tensor | complex, x2: Tensor | complex, /) -> Tensor:
@@ -113,17 +114,17 @@ def add(x1: Tensor | complex, x2: Tensor | complex, /) -> Tensor:
 
 def asin(x: Tensor, /) -> Tensor:
     """The inverse sine of each element, in radians; for real elements, from -pi/2 to pi/2."""
-    return wrap(apply(primitives.ASIN, read(x)))
+    return mapped(apply, primitives.ASIN, read(x))
 
 
 def asinh(x: Tensor, /) -> Tensor:
     """The inverse hyperbolic sine of each element."""
-    return wrap(apply(primitives.ASINH, read(x)))
+    return mapped(apply, primitives.ASINH, read(x))
 
 
 def atan(x: Tensor, /) -> Tensor:
     """The inverse tangent of each element, in radians; for real elements, from -pi/2 to pi/2."""
-    return wrap(apply(primitives.ATAN, read(x)))
+    return mapped(apply, primitives.ATAN, read(x))
 
 
 def atan2(x1: Tensor | float, x2: Tensor | float, /) -> Tensor:
@@ -133,7 +134,7 @@ def atan2(x1: Tensor | float, x2: Tensor | float, /) -> Tensor:
 
 def atanh(x: Tensor, /) -> Tensor:
     """The inverse hyperbolic tangent of each element; NaN for real elements beyond -1 and 1."""
-    return wrap(apply(primitives.ATANH, read(x)))
+    return mapped(apply, primitives.ATANH, read(x))
 
 
 def bitwise_and(x1: Tensor | int, x2: Tensor | int, /) -> Tensor:
@@ -143,7 +144,7 @@ def bitwise_and(x1: Tensor | int, x2: Tensor | int, /) -> Tensor:
 
 def bitwise_invert(x: Tensor, /) -> Tensor:
     """`~x`: each integer with its bits flipped, or each boolean negated."""
-    return wrap(apply(primitives.BITWISE_INVERT, read(x)))
+    return mapped(apply, primitives.BITWISE_INVERT, read(x))
 
 
 def bitwise_left_shift(x1: Tensor | int, x2: Tensor | int, /) -> Tensor:
@@ -168,7 +169,7 @@ def bitwise_xor(x1: Tensor | int, x2: Tensor | int, /) -> Tensor:
 
 def ceil(x: Tensor, /) -> Tensor:
     """Each element rounded up to a whole number, in the same dtype."""
-    return wrap(apply(primitives.CEIL, read(x)))
+    return mapped(apply, primitives.CEIL, read(x))
 
 
 def clip(
@@ -180,12 +181,12 @@ def clip(
     """
     node = read(x)
     bounds = [None if bound is None else as_operand(bound, node.device) for bound in (min, max)]
-    return wrap(arithmetic.clip(node, *bounds))
+    return wrap(in_memory_order(arithmetic.clip, node, *bounds))
 
 
 def conj(x: Tensor, /) -> Tensor:
     """Each element with the sign of its imaginary part flipped."""
-    return wrap(apply(primitives.CONJ, read(x)))
+    return mapped(apply, primitives.CONJ, read(x))
 
 
 def copysign(x1: Tensor | float, x2: Tensor | float, /) -> Tensor:
@@ -195,12 +196,12 @@ def copysign(x1: Tensor | float, x2: Tensor | float, /) -> Tensor:
 
 def cos(x: Tensor, /) -> Tensor:
     """The cosine of each element, an angle in radians."""
-    return wrap(apply(primitives.COS, read(x)))
+    return mapped(apply, primitives.COS, read(x))
 
 
 def cosh(x: Tensor, /) -> Tensor:
     """The hyperbolic cosine of each element."""
-    return wrap(apply(primitives.COSH, read(x)))
+    return mapped(apply, primitives.COSH, read(x))
 
 
 def divide(x1: Tensor | complex, x2: Tensor | complex, /) -> Tensor:
@@ -215,17 +216,17 @@ def equal(x1: Tensor | complex, x2: Tensor | complex, /) -> Tensor:
 
 def exp(x: Tensor, /) -> Tensor:
     """e to the power of each element."""
-    return wrap(apply(primitives.EXP, read(x)))
+    return mapped(apply, primitives.EXP, read(x))
 
 
 def expm1(x: Tensor, /) -> Tensor:
     """`exp(x) - 1`, without the loss of accuracy near zero."""
-    return wrap(apply(primitives.EXPM1, read(x)))
+    return mapped(apply, primitives.EXPM1, read(x))
 
 
 def floor(x: Tensor, /) -> Tensor:
     """Each element rounded down to a whole number, in the same dtype."""
-    return wrap(apply(primitives.FLOOR, read(x)))
+    return mapped(apply, primitives.FLOOR, read(x))
 
 
 def floor_divide(x1: Tensor | float, x2: Tensor | float, /) -> Tensor:
@@ -253,22 +254,22 @@ def hypot(x1: Tensor | float, x2: Tensor | float, /) -> Tensor:
 
 def imag(x: Tensor, /) -> Tensor:
     """The imaginary part of each element, as a new real tensor."""
-    return wrap(apply(primitives.IMAG, read(x)))
+    return mapped(apply, primitives.IMAG, read(x))
 
 
 def isfinite(x: Tensor, /) -> Tensor:
     """Whether each element is free of infinities and NaNs."""
-    return wrap(apply(primitives.ISFINITE, read(x)))
+    return mapped(apply, primitives.ISFINITE, read(x))
 
 
 def isinf(x: Tensor, /) -> Tensor:
     """Whether each element is infinite, in either part if it is complex."""
-    return wrap(apply(primitives.ISINF, read(x)))
+    return mapped(apply, primitives.ISINF, read(x))
 
 
 def isnan(x: Tensor, /) -> Tensor:
     """Whether each element is NaN, in either part if it is complex."""
-    return wrap(apply(primitives.ISNAN, read(x)))
+    return mapped(apply, primitives.ISNAN, read(x))
 
 
 def less(x1: Tensor | float, x2: Tensor | float, /) -> Tensor:
@@ -283,22 +284,22 @@ def less_equal(x1: Tensor | float, x2: Tensor | float, /) -> Tensor:
 
 def log(x: Tensor, /) -> Tensor:
     """The natural logarithm of each element; NaN for negative real elements."""
-    return wrap(apply(primitives.LOG, read(x)))
+    return mapped(apply, primitives.LOG, read(x))
 
 
 def log10(x: Tensor, /) -> Tensor:
     """The logarithm of each element to base 10."""
-    return wrap(apply(primitives.LOG10, read(x)))
+    return mapped(apply, primitives.LOG10, read(x))
 
 
 def log1p(x: Tensor, /) -> Tensor:
     """`log(1 + x)`, without the loss of accuracy near zero."""
-    return wrap(apply(primitives.LOG1P, read(x)))
+    return mapped(apply, primitives.LOG1P, read(x))
 
 
 def log2(x: Tensor, /) -> Tensor:
     """The logarithm of each element to base 2."""
-    return wrap(apply(primitives.LOG2, read(x)))
+    return mapped(apply, primitives.LOG2, read(x))
 
 
 def logaddexp(x1: Tensor | float, x2: Tensor | float, /) -> Tensor:
@@ -313,7 +314,7 @@ def logical_and(x1: Tensor | int, x2: Tensor | int, /) -> Tensor:
 
 def logical_not(x: Tensor, /) -> Tensor:
     """Whether each element is zero."""
-    return wrap(binary(primitives.EQUAL, read(x), False))
+    return mapped(binary, primitives.EQUAL, read(x), False)
 
 
 def logical_or(x1: Tensor | int, x2: Tensor | int, /) -> Tensor:
@@ -343,7 +344,7 @@ def multiply(x1: Tensor | complex, x2: Tensor | complex, /) -> Tensor:
 
 def negative(x: Tensor, /) -> Tensor:
     """`-x`."""
-    return wrap(apply(primitives.NEGATIVE, read(x)))
+    return mapped(apply, primitives.NEGATIVE, read(x))
 
 
 def nextafter(x1: Tensor | float, x2: Tensor | float, /) -> Tensor:
@@ -358,7 +359,7 @@ def not_equal(x1: Tensor | complex, x2: Tensor | complex, /) -> Tensor:
 
 def positive(x: Tensor, /) -> Tensor:
     """`+x`: a copy."""
-    return wrap(apply(primitives.POSITIVE, read(x)))
+    return mapped(apply, primitives.POSITIVE, read(x))
 
 
 def pow(x1: Tensor | complex, x2: Tensor | complex, /) -> Tensor:
@@ -372,12 +373,12 @@ def pow(x1: Tensor | complex, x2: Tensor | complex, /) -> Tensor:
 
 def real(x: Tensor, /) -> Tensor:
     """The real part of each element, as a new real tensor."""
-    return wrap(apply(primitives.REAL, read(x)))
+    return mapped(apply, primitives.REAL, read(x))
 
 
 def reciprocal(x: Tensor, /) -> Tensor:
     """`1 / x`. As in NumPy, integers stay integers, and so round toward zero."""
-    return wrap(apply(primitives.RECIPROCAL, read(x)))
+    return mapped(apply, primitives.RECIPROCAL, read(x))
 
 
 def remainder(x1: Tensor | float, x2: Tensor | float, /) -> Tensor:
@@ -387,37 +388,37 @@ def remainder(x1: Tensor | float, x2: Tensor | float, /) -> Tensor:
 
 def round(x: Tensor, /) -> Tensor:
     """Each element rounded to the nearest whole number, and to the even one in a tie."""
-    return wrap(apply(primitives.ROUND, read(x)))
+    return mapped(apply, primitives.ROUND, read(x))
 
 
 def sign(x: Tensor, /) -> Tensor:
     """`x / abs(x)`, or 0 where `x` is 0: for real elements -1, 0, 1 or NaN."""
-    return wrap(apply(primitives.SIGN, read(x)))
+    return mapped(apply, primitives.SIGN, read(x))
 
 
 def signbit(x: Tensor, /) -> Tensor:
     """Whether each element has its sign bit set, as -0.0 does."""
-    return wrap(apply(primitives.SIGNBIT, read(x)))
+    return mapped(apply, primitives.SIGNBIT, read(x))
 
 
 def sin(x: Tensor, /) -> Tensor:
     """The sine of each element, an angle in radians."""
-    return wrap(apply(primitives.SIN, read(x)))
+    return mapped(apply, primitives.SIN, read(x))
 
 
 def sinh(x: Tensor, /) -> Tensor:
     """The hyperbolic sine of each element."""
-    return wrap(apply(primitives.SINH, read(x)))
+    return mapped(apply, primitives.SINH, read(x))
 
 
 def sqrt(x: Tensor, /) -> Tensor:
     """The square root of each element; NaN for negative real elements."""
-    return wrap(apply(primitives.SQRT, read(x)))
+    return mapped(apply, primitives.SQRT, read(x))
 
 
 def square(x: Tensor, /) -> Tensor:
     """`x * x`."""
-    return wrap(apply(primitives.SQUARE, read(x)))
+    return mapped(apply, primitives.SQUARE, read(x))
 
 
 def subtract(x1: Tensor | complex, x2: Tensor | complex, /) -> Tensor:
@@ -427,14 +428,14 @@ def subtract(x1: Tensor | complex, x2: Tensor | complex, /) -> Tensor:
 
 def tan(x: Tensor, /) -> Tensor:
     """The tangent of each element, an angle in radians."""
-    return wrap(apply(primitives.TAN, read(x)))
+    return mapped(apply, primitives.TAN, read(x))
 
 
 def tanh(x: Tensor, /) -> Tensor:
     """The hyperbolic tangent of each element."""
-    return wrap(apply(primitives.TANH, read(x)))
+    return mapped(apply, primitives.TANH, read(x))
 
 
 def trunc(x: Tensor, /) -> Tensor:
     """Each element rounded toward zero to a whole number, in the same dtype."""
-    return wrap(apply(primitives.TRUNC, read(x)))
+    return mapped(apply, primitives.TRUNC, read(x))

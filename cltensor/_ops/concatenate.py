@@ -7,6 +7,7 @@ from cltensor._compiler.schedule import record_nodes
 from cltensor._core.dtypes import promote
 from cltensor._core.shapes import check_axis, check_shape
 from cltensor._ops.elementwise import cast, device_of
+from cltensor._ops.ordering import arranged, restored, shared_order
 from cltensor._runtime.selection import default_real
 
 
@@ -27,6 +28,8 @@ def concatenate(pieces: Sequence[Node], axis: int) -> Node:
     dtypes = {piece.dtype for piece in pieces}
     dtype = promote(dtypes, default_real(device)) if len(dtypes) > 1 else dtypes.pop()
     shape = check_shape((*before, sum(piece.shape[axis] for piece in pieces), *after))
+    if order := shared_order(pieces):
+        return restored(concatenate([arranged(p, order) for p in pieces], order.index(axis)), order)
     return record_nodes(Concatenate(axis), tuple([cast(p, dtype) for p in pieces]), shape, dtype)
 
 

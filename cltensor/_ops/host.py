@@ -11,6 +11,7 @@ from cltensor._compiler.graph import Node, locate, stored
 from cltensor._compiler.schedule import evaluate, release_memory
 from cltensor._core.dtypes import DOUBLE_PRECISION, DType, canonical, promote
 from cltensor._ops.elementwise import constant, copy
+from cltensor._ops.views import permute
 from cltensor._runtime import profiling, transfers
 from cltensor._runtime.device import Device
 from cltensor._runtime.selection import check_dtype, default_real
@@ -30,7 +31,10 @@ def from_object(data: Any, dtype: DType | None, device: Device) -> Node:
             dtype = promote([float if found.kind == "f" else complex], default_real(device))
     elif found.kind == "c" and dtype.kind not in "bc":
         raise TypeError(f"converting {found} to {dtype} would drop the imaginary part")
-    return from_host(array, check_dtype(dtype, device), device)
+    dtype = check_dtype(dtype, device)
+    if array.flags.f_contiguous and not array.flags.c_contiguous:  # Kept so, as NumPy would.
+        return permute(from_host(array.T, dtype, device), range(array.ndim)[::-1])
+    return from_host(array, dtype, device)
 
 
 def from_host(array: NDArray[Any], dtype: DType, device: Device) -> Node:
