@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cltensor._compiler.graph import Node, Operand
+from cltensor._compiler.tracing import refreshed
 from cltensor._core.dtypes import DType, compute_dtype, exact_range, float64, int64, uint64
 from cltensor._core.shapes import Shape, ShapeLike, broadcast_shapes, check_axis, check_shape
 from cltensor._ops import primitives, reduce, sampling
@@ -144,7 +145,7 @@ class Generator:
             (first ^ offset) <= (last ^ offset),
             f"low {'>' if endpoint else '>='} high: there are no integers to draw",
         )
-        counters = self._advance(prod(draw.shape))
+        counters = self._advance(prod(draw.shape), draw.device)
         bounds = draw.operand(first), draw.operand(last)
         return draw.finish(sampling.integers(counters, draw.shape, dtype, draw.device, *bounds))
 
@@ -154,7 +155,7 @@ class Generator:
         """A copy of `x` in random order along `axis`. An integer stands for `arange(x)`."""
         target = _device_of(device, x)
         items, length = _population(x, axis, target)
-        order = sampling.distinct(self._advance(1), (max(length, 0),), length, target)
+        order = sampling.distinct(self._advance(1, target), (max(length, 0),), length, target)
         return wrap(sampling.pick(items, order, axis))
 
     def shuffle(self, x: Tensor, axis: int = 0) -> None:
@@ -190,27 +191,32 @@ class Generator:
             index = constant(0, shape, int64, draw.device)
         elif weights is None and replace:
             index = sampling.integers(
-                self._advance(count), shape, int64, draw.device, 0, length - 1
+                self._advance(count, draw.device), shape, int64, draw.device, 0, length - 1
             )
         elif weights is None:
-            index = sampling.distinct(self._advance(1), shape, length, draw.device)
+            index = sampling.distinct(self._advance(1, draw.device), shape, length, draw.device)
         elif replace:
-            index = sampling.weighted(self._advance(count), shape, weights)
+            index = sampling.weighted(self._advance(count, draw.device), shape, weights)
         else:
-            index = sampling.weighted_distinct(self._advance(length), shape, weights)
+            index = sampling.weighted_distinct(self._advance(length, draw.device), shape, weights)
         return wrap(sampling.pick(items, draw.guard(index), axis))
 
-    def _advance(self, count: int) -> sampling.Counters:
-        """The next `count` counters, which no other call gets."""
+    def _advance(self, count: int, device: Device) -> sampling.Counters:
+        """The next `count` counters. A compiled function takes new ones each time that it runs."""
+        first = refreshed(lambda: self._reserve(count), uint64, device)
+        return sampling.Counters(first, self._stream, self._key)
+
+    def _reserve(self, count: int) -> int:
+        """The first of `count` counters that no other call gets."""
         with _counting:
             first = self._counter
-            self._counter += count
-        return sampling.Counters(
-            first % _WORDS, (self._stream + first // _WORDS) % _WORDS, self._key
-        )
+            self._counter = (first + count) % _WORDS
+        return first
 
     def _real(self, distribution: sampling.Distribution, draw: "_Draw", dtype: DType) -> Node:
-        return distribution(self._advance(prod(draw.shape)), draw.shape, dtype, draw.device)
+        return distribution(
+            self._advance(prod(draw.shape), draw.device), draw.shape, dtype, draw.device
+        )
 
 
 class _Draw:

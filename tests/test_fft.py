@@ -248,3 +248,15 @@ def test_shifts(name, data, shape):
     axes = data.draw(st.none() | axis | st.lists(axis, min_size=1, unique=True))
     expected = getattr(np.fft, name)(array, axes)
     assert_equal(getattr(ct.fft, name)(data.draw(laid_out(array)), axes=axes), expected)
+
+
+@pytest.mark.parametrize("length", [77, 263])
+def test_compiled_transforms_share_their_tables_safely(length):
+    """The tables for these lengths are first made inside a trace, and then used by others."""
+    arrays = [random_array((2, length), ct.complex64, seed) for seed in range(3)]
+    for _ in range(2):
+        compiled = ct.compile(lambda x: ct.fft.ifft(ct.fft.fft(x) * 2))
+        for array in arrays:
+            got = compiled(ct.asarray(array))
+            assert_equal(got, ct.fft.ifft(ct.fft.fft(ct.asarray(array)) * 2).numpy())
+            check("fft", array)

@@ -19,7 +19,8 @@ from cltensor._ops.fourier_passes import (
     takes_one_pass,
 )
 from cltensor._ops.launch import allocate, dense, launch, load_kernel
-from cltensor._runtime.device import Buffer, Device
+from cltensor._runtime import tape
+from cltensor._runtime.device import Buffer, Device, lock
 
 #: Which side of a transform, if either, is real. The other side is then half a spectrum.
 RealSide = Literal["input", "output"] | None
@@ -111,9 +112,10 @@ def _padded_length(device: Device, shortest: int) -> int:
 @lru_cache(_KEPT_CHIRPS)
 def _chirp(device: Device, dtype: DType, period: int, length: int) -> tuple[Node, Node]:
     """The chirp for `period` on a circle of `length`, and its transform over `length`."""
-    chirp = allocate((length,), dtype, device)
-    _fill(chirp, "fft_chirp", (length, 1), period, length, angle(2 * period))
-    return chirp, transform(chirp, length, 0, False, 1 / length)
+    with lock, tape.writing(None):  # To a compiled function, these are constants.
+        chirp = allocate((length,), dtype, device)
+        _fill(chirp, "fft_chirp", (length, 1), period, length, angle(2 * period))
+        return chirp, transform(chirp, length, 0, False, 1 / length)
 
 
 def _fill(result: Node, name: str, grid: tuple[int, int], *arguments: object) -> None:

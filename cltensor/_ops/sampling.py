@@ -43,7 +43,7 @@ _LARGEST_CACHED = 1 << 16
 class Counters(NamedTuple):
     """A stretch of a stream of random bits. Each element of a draw uses one counter."""
 
-    first: int
+    first: Operand
     stream: int
     key: int
 
