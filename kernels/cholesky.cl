@@ -22,7 +22,8 @@ void cholesky(global const T *work, long size, long pitch, long start, global T 
     const int id = get_local_id(0), rows = min(size - start, (long)HEIGHT);
     const long column = start + id + (id < HEIGHT ? 0 : get_group_id(0) * CHUNK);
     const long corner = (get_group_id(1) * size + start) * pitch + column;
-    const bool is_inside = column < size, is_owner = is_inside && (id >= HEIGHT || !get_group_id(0));
+    const bool is_inside = column < size;
+    const bool is_owner = is_inside && (id >= HEIGHT || !get_group_id(0));
 
     T elements[HEIGHT];
     UNROLL for (int row = 0; row < HEIGHT; row++)

@@ -26,8 +26,8 @@ typedef $Vector Vector;
 #endif
 
 // Declares the panel, of `height` rows, and passes it to a function.
-#define OPEN_PANEL(size)                                \
-    local Vector resident[PARTS * (RESIDENT + 1)];      \
+#define OPEN_PANEL(size)                           \
+    local Vector resident[PARTS * (RESIDENT + 1)]; \
     global Vector *scratch = scratches + get_group_id(0) * size * PARTS;
 #define PANEL_PARAMETERS local Vector *resident, global Vector *scratch, long height
 #define THE_PANEL resident, scratch, height
@@ -146,8 +146,9 @@ INLINE void store_panel(PANEL_PARAMETERS, global T *corner, long pitch, long row
 }
 
 // Turns the row's element of column `step` into the multiplier scale * element / divisor, and
-// subtracts that multiple of `top` from the columns after it. Returns the merit of the first of them.
-INLINE R reduce_row(PANEL_PARAMETERS, long row, int step, R scale, T divisor, local const Row *top) {
+// subtracts that multiple of `top` from the later columns. Returns the next column's merit.
+INLINE R reduce_row(PANEL_PARAMETERS, long row, int step, R scale, T divisor,
+                    local const Row *top) {
     const int next = min(step + 1, PANEL - 1), current = step / LANES;
     const T leading = ELEMENT(row, step), following = ELEMENT(row, next);
     const Vector mixed = PART(row, current), lane_numbers = (Vector)($lane_numbers);
@@ -161,22 +162,23 @@ INLINE R reduce_row(PANEL_PARAMETERS, long row, int step, R scale, T divisor, lo
     set_element(THE_PANEL, row, step, multiplier);
     UNROLL for (int part = 1; part < PARTS; part++)
         if (part > current)
-            set_part(THE_PANEL, row, part, minus_multiple(parts[part], multiplier, top->parts[part]));
+            set_part(THE_PANEL, row, part,
+                     minus_multiple(parts[part], multiplier, top->parts[part]));
     return merit(minus_product(following, multiplier, top->elements[next]));
 }
 
 // Runs `body` for rows from `begin`, `stride` apart. With a loop for each kind of memory, the
 // compiler knows which one a row is in.
-#define EACH_ROW(row, begin, stride, body) {                                \
-    int near = begin;                                                       \
-    for (; near < (int)min(height, (long)RESIDENT); near += stride) {       \
-        const int row = min(near, RESIDENT - 1);                            \
-        body                                                                \
-    }                                                                       \
-    for (long far = near; far < height; far += stride) {                    \
-        const long row = max(far, (long)RESIDENT);                          \
-        body                                                                \
-    }                                                                       \
+#define EACH_ROW(row, begin, stride, body) {                          \
+    int near = begin;                                                 \
+    for (; near < (int)min(height, (long)RESIDENT); near += stride) { \
+        const int row = min(near, RESIDENT - 1);                      \
+        body                                                          \
+    }                                                                 \
+    for (long far = near; far < height; far += stride) {              \
+        const long row = max(far, (long)RESIDENT);                    \
+        body                                                          \
+    }                                                                 \
 }
 
 // Reduces each row below `step`. Returns this work-item's candidate from the next column, from row

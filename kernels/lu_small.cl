@@ -5,7 +5,8 @@
 
 // One step towards an upper triangular A. What it leaves below the diagonal is of no use.
 // Returns whether the pivot came from another row.
-INLINE bool eliminate(local T *tiles, int slot, int member, int pitch, int size, int step, T *pivot) {
+INLINE bool eliminate(local T *tiles, int slot, int member, int pitch, int size, int step,
+                      T *pivot) {
     const int multipliers = pitch - 1;
     MEET();
     int chosen = step;

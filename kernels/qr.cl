@@ -54,7 +54,8 @@ PANEL_KERNEL qr_panel(global T *work, long size, long pitch, long start, int ste
             }
             const Reflector reflector = reflector_for(head, largest > 0, squares, scale);
             const T dot = element + over(sum, conjugate(reflector.divisor));
-            const T change = is_zero(reflector.tau) ? from_real(0) : times(conjugate(reflector.tau), dot);
+            const T change =
+                is_zero(reflector.tau) ? from_real(0) : times(conjugate(reflector.tau), dot);
             dots[step].elements[column] = conjugate(dot);
             top.elements[column] = change;
             if (column > step) set_element(THE_PANEL, step, column, element - change);
@@ -82,10 +83,12 @@ PANEL_KERNEL qr_panel(global T *work, long size, long pitch, long start, int ste
             if (column < steps) {
                 T sum = line.elements[column];
                 UNROLL for (int k = 0; k < PANEL; k++)
-                    if (k < column) sum = minus_product(sum, line.elements[k], dots[column].elements[k]);
+                    if (k < column)
+                        sum = minus_product(sum, line.elements[k], dots[column].elements[k]);
                 line.elements[column] = times(sum, taus.elements[column]);
             }
-        UNROLL for (int part = 0; part < PARTS; part++) set_part(THE_PANEL, row, part, line.parts[part]);
+        UNROLL for (int part = 0; part < PARTS; part++)
+            set_part(THE_PANEL, row, part, line.parts[part]);
     }
     store_panel(THE_PANEL, w + v_corner, v_pitch, height);
 }

@@ -35,7 +35,8 @@ TEAM_KERNEL qr_small(STACK(a), STACK(q), STACK(r), long count, int rows, int col
             squares += squared_modulus(TILE(row, step) * scale);
         const Reflector reflector = reflector_for(head, largest > 0, squares, scale);
         MEET();
-        SHARE(row, step + 1, rows) TILE(row, step) = over(TILE(row, step) * scale, reflector.divisor);
+        SHARE(row, step + 1, rows)
+            TILE(row, step) = over(TILE(row, step) * scale, reflector.divisor);
         if (!member) {
             TILE(step, step) = reflector.head;
             TILE(step, taus) = reflector.tau;

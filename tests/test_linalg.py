@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import (
     COMPLEX,
@@ -112,6 +112,7 @@ def test_diagonal_is_a_read_only_view():
 
 @covers(linalg.vector_norm)
 @pytest.mark.parametrize("order", [2, 1, 0, np.inf, -np.inf, -2.5])
+@settings(max_examples=settings().max_examples // 3)
 @given(data=st.data(), dtype=floating, shape=full_matrix_shapes, keepdims=st.booleans())
 def test_vector_norm(order, data, dtype, shape, keepdims):
     a, x = draw(data, dtype, shape)

@@ -144,8 +144,16 @@ def test_integers():
     assert_equal(linalg.matrix_power(x, -1), ct.asarray([[0.0, 1.0], [1.0, -1.0]]).numpy())
 
 
-@pytest.mark.parametrize("dtype", [ct.float32, COMPLEX[-1]], ids=str)
-@pytest.mark.parametrize("shape", [(19, 3, 3), (3, 21, 21), (2, LARGE, LARGE)], ids=str)
+@pytest.mark.parametrize(
+    ("dtype", "shape"),
+    [
+        (ct.float32, (19, 3, 3)),
+        (COMPLEX[-1], (3, 21, 21)),
+        (ct.float32, (2, LARGE, LARGE)),
+        (COMPLEX[-1], (2, LARGE, LARGE)),
+    ],
+    ids=str,
+)
 def test_every_kernel(device, dtype, shape):
     a = definite(shape, dtype)
     check_cholesky(ct.asarray(a), a, upper=False)

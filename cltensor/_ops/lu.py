@@ -72,7 +72,8 @@ def determinants(a: Node) -> tuple[Node, Node, Node]:
         teams.launch("lu_small.cl", "determinant_small", a, *results, count, np.int32(size))
         return results
     work = Workspace(a)
-    pivots = _factor(work, *fault_flag(a.device, LinAlgError, "never read"))
+    # No result inherits this flag: a zero pivot only makes the determinant zero.
+    pivots = _factor(work, *fault_flag(a.device, LinAlgError, "a matrix is singular"))
     results = _allocate_determinants(work.node)
     kernel, group = work.panel_kernel("lu.cl", "lu_determinant")
     launch(kernel, (count * group,), (group,), *work.arguments, pivots, *results)
@@ -151,5 +152,5 @@ def _substitute(
 def _substitution(device: Device, dtype: DType, block: int, is_upper: bool) -> tuple[Kernel, int]:
     group = min(_GROUP, device.traits.max_group_size)
     slots = {"block": block, "group": group, "is_upper": int(is_upper), **scalar_slots(dtype)}
-    is_staged = int(device.traits.kind == "gpu")
-    return load_kernel(device, "substitute.cl", "substitute", **slots, is_staged=is_staged), group
+    is_gpu = int(device.traits.kind == "gpu")
+    return load_kernel(device, "substitute.cl", "substitute", **slots, is_gpu=is_gpu), group
