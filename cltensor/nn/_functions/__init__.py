@@ -1,0 +1,1 @@
+"""The functions behind `cltensor.nn.functional`, by topic."""
