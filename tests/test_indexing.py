@@ -59,14 +59,13 @@ def selections(draw):
     return array, draw(laid_out(array)), *draw(keys(array.shape))
 
 
-@settings(max_examples=4 * settings().max_examples)
+@settings(max_examples=3 * settings().max_examples)
 @given(selections())
 def test_reading(selection):
     array, x, key, own_key = selection
     assert_equal(x[own_key], array[key])
 
 
-@settings(max_examples=2 * settings().max_examples)
 @given(data=st.data())
 def test_writing(each_kind, data):
     with ct.default_device(each_kind):

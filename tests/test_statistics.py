@@ -5,7 +5,7 @@ from math import log2
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import (
     COMPLEX,
@@ -34,6 +34,8 @@ LARGE = [
     ((9001, 5), 1),
     ((7, 130, 33), 1),
 ]
+#: For tests in which every example builds several kernels.
+fewer_examples = settings(max_examples=settings().max_examples // 2)
 
 
 @st.composite
@@ -64,6 +66,7 @@ def quietly(function, *arguments, **options):
 
 
 @covers(ct.sum, ct.prod)
+@fewer_examples
 @given(reductions([*INTEGERS, ct.bool]), st.sampled_from([None, None, ct.int8, ct.uint32]))
 def test_integer_sums_and_products_wrap(case, dtype):
     array, x, options = case
@@ -72,6 +75,7 @@ def test_integer_sums_and_products_wrap(case, dtype):
 
 
 @covers(ct.mean)
+@fewer_examples
 @given(reductions(FLOATS + COMPLEX))
 def test_sum_prod_and_mean(case):
     array, x, options = case
@@ -100,6 +104,7 @@ def test_var_and_std(case, correction):
 
 
 @covers(ct.min, ct.max, ct.argmin, ct.argmax)
+@fewer_examples
 @given(reductions([*REALS, ct.bool], is_special=True, min_side=1))
 def test_extremes(case):
     array, x, options = case

@@ -12,11 +12,8 @@ from cltensor._ops.host import to_host
 from cltensor._ops.launch import allocate, dense, launch, load_kernel
 from cltensor._ops.reduce import total
 from cltensor._ops.scan import cumulative, index_dtype, plain_group
-from cltensor._ops.views import reshape, select
+from cltensor._ops.views import select
 from cltensor._runtime.programs import Kernel
-
-#: From this size, a stored mask is counted eight elements at a time, in a launch of its own.
-_LARGE = 1 << 18
 
 _COORDINATE = {
     False: Signature("coordinate", (uint32,) * 3, int64, "$a / $b % $c"),
@@ -25,12 +22,7 @@ _COORDINATE = {
 
 
 def count_nonzero(x: Node, axis: Axes, keepdims: bool) -> Node:
-    size = prod(x.shape)
-    if axis is None and x.op is None and x.dtype == bool_ and size >= _LARGE:
-        x = reshape(_pack(x)[1], (ceil_divide(size, 32),) + (1,) * (len(x.shape) - 1))
-    else:
-        x = cast(x, bool_)
-    return cast(total(x, axis, index_dtype(size), keepdims), int64)
+    return cast(total(cast(x, bool_), axis, index_dtype(prod(x.shape)), keepdims), int64)
 
 
 def flat_nonzero(x: Node) -> Node:

@@ -14,10 +14,9 @@ from cltensor._core.layout import Layout
 from cltensor._core.shapes import Shape
 from cltensor._ops.elementwise import call, constant
 from cltensor._ops.gather import Pick, address, check_picks, displace
-from cltensor._ops.launch import allocate, dense, launch, load_kernel
+from cltensor._ops.launch import dense, launch, load_kernel
 from cltensor._ops.scan import plain_group
 from cltensor._ops.views import positions
-from cltensor._runtime import transfers
 from cltensor._runtime.device import Device
 from cltensor._runtime.programs import Kernel
 
@@ -92,9 +91,7 @@ def _find_overwritten(targets: Node, extent: int) -> Node:
 
 
 def _zeros(shape: Shape, dtype: DType, device: Device) -> Node:
-    zeros = allocate(shape, dtype, device)
-    transfers.clear(device, zeros.buffer, prod(shape) * dtype.itemsize)
-    return zeros
+    return dense(constant(0, shape, dtype, device))
 
 
 def _kernel(device: Device, dtype: DType, name: str) -> Kernel:
