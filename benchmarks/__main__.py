@@ -28,11 +28,16 @@ def main() -> int:
     print(f"{device.name}, {device.driver}; {versions}")
     report: dict[str, Any] = {"device": device.name, "driver": device.driver, "versions": versions}
     by_row: dict[Row, list[dict[str, Any]]] = {}
+    failed = []
     for name in options.suite or SUITES:
         suite = SUITES[name]
         for case in suite.gpu_cases() if device.traits.kind == "gpu" else suite.cpu_cases():
             if re.search(options.only, f"{case.row.name}: {case.name}"):
-                result = measure(case, ours, peers)
+                try:
+                    result = measure(case, ours, peers)
+                except Exception as error:  # One failure should not cost the other results.
+                    failed.append(f"FAILED {case.row.name}: {case.name}: {error!r}")
+                    continue
                 by_row.setdefault(case.row, []).append(result)
                 print(_line(result), file=sys.stderr, flush=True)
 
@@ -47,7 +52,8 @@ def main() -> int:
         ratio, must = row["ratio"], row["must"]
         verdict = "no peer" if ratio is None else "SHORT" if must and ratio < must else ""
         print(f"{ratio or 0:6.2f} {must or '':>5}  {row['name']} ({row['summary']}) {verdict}")
-    return 0 if all(result["is_right"] for result in cases) else 1
+    print(*failed, sep="\n")
+    return 0 if not failed and all(result["is_right"] for result in cases) else 1
 
 
 def _summary(row: Row, results: list[dict[str, Any]]) -> dict[str, Any]:

@@ -24,6 +24,9 @@ _KINDS = {
     "s": ("int32", 0, 4),
     "k": ("int64", 0, _SMALL_SIDE),
     "b": ("bool", None, None),
+    # NumPy stops reading once `all` or `any` is decided, so these never decide it.
+    "t": ("bool", 1, 2),
+    "z": ("bool", 0, 1),
 }
 
 #: Functions that are called with just their inputs, by those inputs.
@@ -50,7 +53,9 @@ _PLAIN = {
 _OVER_AXES = {
     "f": "cumulative_sum sort argsort linalg.vector_norm",
     "n": "cumulative_prod prod",
-    "b": "all any count_nonzero",
+    "b": "count_nonzero",
+    "t": "all",
+    "z": "any",
 }
 #: Functions that only make a view or look at metadata, and have no peer's time to beat.
 _FREE: dict[str, Callable[[Any, Any], Any]] = {
@@ -58,8 +63,11 @@ _FREE: dict[str, Callable[[Any, Any], Any]] = {
     "broadcast_shapes": lambda xp, x: xp.broadcast_shapes(x.shape, (1,)),
     "broadcast_to": lambda xp, x: xp.broadcast_to(x, (2, *x.shape)),
     "can_cast": lambda xp, x: xp.can_cast(x, xp.float32),
+    "empty": lambda xp, x: xp.empty(x.shape).shape,
+    "empty_like": lambda xp, x: xp.empty_like(x).shape,
     "expand_dims": lambda xp, x: xp.expand_dims(x, axis=1),
     "finfo": lambda xp, x: xp.finfo(x.dtype),
+    "from_dlpack": lambda xp, x: xp.from_dlpack(x),
     "flip": lambda xp, x: xp.flip(x, axis=1),
     "iinfo": lambda xp, _: xp.iinfo(xp.int32),
     "isdtype": lambda xp, x: xp.isdtype(x.dtype, "numeric"),

@@ -116,7 +116,7 @@ def median_seconds(run: Callable[[], Any], finish: Callable[[Any], object]) -> f
 def _on_host(spec: Input, seed: int) -> np.ndarray:
     random, dtype = np.random.default_rng(seed), np.dtype(spec.dtype)
     if dtype.kind == "b":
-        return random.integers(0, 2, spec.shape, dtype)
+        return random.integers(spec.low or 0, spec.high or 2, spec.shape, dtype)
     if dtype.kind in "iu":
         return random.integers(spec.low or 0, spec.high or 100, spec.shape, dtype)
     if spec.low is not None:

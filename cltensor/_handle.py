@@ -64,7 +64,9 @@ class Handle(Cell):
 
     def _check_writable(self) -> None:
         if self._view is not None and not self._view[2]:
-            raise ValueError("a broadcast view is read-only: write to a copy of it")
+            raise ValueError(
+                "this view is read-only, as broadcasts and diagonals are: write to a copy of it"
+            )
 
     def _assign(
         self, source: "Handle", combine: Callable[[Node, Node], Node] | None = None
