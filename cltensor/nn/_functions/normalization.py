@@ -6,11 +6,12 @@ from math import prod
 import numpy as np
 
 from cltensor._compiler.graph import Node
+from cltensor._compiler.primitive import Primitive
 from cltensor._core.dtypes import compute_dtype
 from cltensor._core.shapes import Shape, ShapeLike, as_integers
 from cltensor._ops import reduce
 from cltensor._ops.elementwise import apply, binary, cast, device_of
-from cltensor._ops.primitives import ADD, MULTIPLY, POW_MINUS_HALF, SQUARE, SUBTRACT
+from cltensor._ops.primitives import ADD, MULTIPLY, SQUARE, SUBTRACT
 from cltensor._ops.views import reshape
 from cltensor._tensor import Tensor, as_operand, read, wrap
 from cltensor.nn._functions.operands import (
@@ -22,6 +23,8 @@ from cltensor.nn._functions.operands import (
     read_shaped,
     widen,
 )
+
+_INVERSE_DEVIATION = Primitive("inverse_deviation", {"f": "1 / sqrt($a + $b)"}, is_costly=True)
 
 
 def batch_norm(
@@ -161,7 +164,7 @@ class _Norm:
         return binary(SUBTRACT, self.x, mean)
 
     def finish(self, x: Node, var: Node, weight: Node | None, bias: Node | None) -> Node:
-        x = binary(MULTIPLY, x, apply(POW_MINUS_HALF, binary(ADD, var, self._eps)))
+        x = binary(MULTIPLY, x, binary(_INVERSE_DEVIATION, var, self._eps))
         if weight is not None:
             x = binary(MULTIPLY, x, weight)
         if bias is not None:

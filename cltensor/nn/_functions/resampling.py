@@ -12,7 +12,7 @@ from cltensor._core.shapes import as_integers, check_shape
 from cltensor._core.slicing import along
 from cltensor._ops.elementwise import apply, binary, call, cast, constant, copy
 from cltensor._ops.gather import gather
-from cltensor._ops.primitives import ADD, MINIMUM, SUBTRACT, WHERE
+from cltensor._ops.primitives import SUBTRACT, WHERE
 from cltensor._ops.views import coordinate, positions, select
 from cltensor._tensor import Tensor, read, wrap
 from cltensor.nn._functions.operands import (
@@ -45,7 +45,10 @@ _POINT = Primitive("source_point", {"f": "fmax(($a + $c) * $b - $c, 0)"})
 _NEAREST = Signature(
     "nearest", (float32,) * 3 + (int64,), int64, "min((long)(($a + $c) * $b), $d - 1)"
 )
-_BLEND = Primitive("blend", {"f": "$a * (1 - $c) + $b * $c"})
+#: The pixel before the point `$a`, or with `$b` the one after it, in a length of `$c`.
+_NEIGHBOUR = Signature("neighbour", (int64,) * 3, int64, "min($a + $b, $c - 1)")
+#: Between the pixels `$a` and `$b`, which are before and after the point `$c`.
+_BLEND = Primitive("blend", {"f": "$a * (1 - ($c - floor($c))) + $b * ($c - floor($c))"})
 
 
 def pad(
@@ -176,21 +179,23 @@ def _nearest(x: Node, pixels: Mapping[int, tuple[Node, float]], centre: float) -
 
 
 def _blended(x: Node, pixels: Mapping[int, tuple[Node, float]], centre: float) -> Node:
-    dtype = compute_dtype(x.dtype)
-    neighbours = []
-    for axis, (index, step) in pixels.items():
-        point, last = apply(_POINT, cast(index, dtype), step, centre), x.shape[axis] - 1
-        low = binary(MINIMUM, cast(point, int64), last)
-        high = binary(MINIMUM, binary(ADD, low, 1), last)
-        neighbours.append((axis, low, high, binary(SUBTRACT, point, cast(low, dtype))))
+    dtype, axes = compute_dtype(x.dtype), list(pixels)
 
-    def blend(chosen: dict[int, Node]) -> Node:
-        if len(chosen) == len(neighbours):
-            return widen(_sample(x, chosen))
-        axis, low, high, share = neighbours[len(chosen)]
-        return apply(_BLEND, blend(chosen | {axis: low}), blend(chosen | {axis: high}), share)
+    # Recorded anew for each use, since a value that has several would get a launch of its own.
+    def point(axis: int) -> Node:
+        index, step = pixels[axis]
+        return apply(_POINT, cast(index, dtype), step, centre)
 
-    return cast(blend({}), x.dtype)
+    def blend(sides: tuple[int, ...]) -> Node:
+        if len(sides) < len(axes):
+            return apply(_BLEND, blend((*sides, 0)), blend((*sides, 1)), point(axes[len(sides)]))
+        indices = {
+            axis: call(_NEIGHBOUR, point(axis), side, x.shape[axis])
+            for axis, side in zip(axes, sides, strict=True)
+        }
+        return widen(_sample(x, indices))
+
+    return cast(blend(()), x.dtype)
 
 
 def _sample(x: Node, indices: Mapping[int, Node], is_inside: Operand = True) -> Node:
