@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import cltensor as ct
-from benchmarks import core, functions, libraries, namespace
+from benchmarks import core, functions, libraries, namespace, networks
 from benchmarks.harness import Row, measure
 
-SUITES = {"core": core, "namespace": namespace, "functions": functions}
+SUITES = {"core": core, "namespace": namespace, "functions": functions, "networks": networks}
 
 
 def main() -> int:

@@ -142,7 +142,7 @@ def _widened(library: Library, x: Any) -> Any:
 
 
 def _error(results: list[Any], references: list[Any], peer: Library) -> float:
-    """The largest normwise error in epsilons. Integers count as float32: a tie may fall either way."""
+    """The largest normwise error in epsilons. A few integers may differ, where floats tie."""
     worst, xp = 0.0, peer.xp
     for result, reference in zip(results, references, strict=True):
         got = np.asarray(result)

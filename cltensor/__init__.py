@@ -2,6 +2,7 @@
 
 from cltensor import fft as fft
 from cltensor import linalg as linalg
+from cltensor import nn as nn
 from cltensor import random as random
 from cltensor._api.constants import *
 from cltensor._api.creation import *

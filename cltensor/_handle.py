@@ -108,7 +108,7 @@ class Handle(Cell):
             contiguous(value.shape).broadcast(target.shape)
         except ValueError:
             raise ValueError(
-                f"a value of shape {value.shape} cannot be written to a tensor of shape {target.shape}"
+                f"a value of shape {value.shape} cannot be written to one of shape {target.shape}"
             ) from None
         return copy(value, target.dtype, target.shape)
 

@@ -22,7 +22,7 @@ from cltensor._ops import primitives
 from cltensor._ops.activations import Activation, activate
 from cltensor._ops.arithmetic import compare, floor_division, power
 from cltensor._ops.batchnorm import batchnorm_fuse
-from cltensor._ops.concatenate import concatenate
+from cltensor._ops.concatenate import concatenate_in_memory_order
 from cltensor._ops.elementwise import apply, binary, constant, copy
 from cltensor._ops.host import from_host, to_host
 from cltensor._ops.matmul import matmul
@@ -170,7 +170,9 @@ class Tensor(Handle):
     def concatenate(self, *others: TensorLike, axis: int = 0) -> "Tensor":
         """This tensor and `others` joined along `axis`. Their other axes must match."""
         device = self.device
-        return wrap(concatenate([as_node(x, device) for x in (self, *others)], axis))
+        return wrap(
+            concatenate_in_memory_order([as_node(x, device) for x in (self, *others)], axis)
+        )
 
     def matmul(
         self, other: TensorLike, *, bias: "TensorLike | None" = None, activation: Activation = None

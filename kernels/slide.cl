@@ -48,7 +48,7 @@ kernel $attributes void slide($parameters) {
         Vector totals[PIXELS];
         UNROLL for (int p = 0; p < PIXELS; p++) totals[p] = (Vector)($identity);
         $unroll_rows for (int down = 0; down < WINDOW_HEIGHT; down++)
-            for (int across = 0; across < WINDOW_WIDTH; across += TAPS) {
+            _Pragma("unroll 1") for (int across = 0; across < WINDOW_WIDTH; across += TAPS) {
                 Vector inputs[SPAN];
                 UNROLL for (int i = 0; i < SPAN; i++) {
                     index_t at;

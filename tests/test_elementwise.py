@@ -378,3 +378,10 @@ def test_bad_operands_raise_at_the_call():
     with pytest.raises(TypeError, match="cannot be stored as uint8"):
         x /= 2
     assert x.tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("exponent", [-0.5, -1.5, 1.5, 2.3])
+def test_a_broadcast_power_has_the_bits_of_a_stored_one(exponent):
+    column = ct.asarray(np.random.default_rng(0).random((400, 1), np.float32) + 0.5)
+    spread = column**exponent * ct.ones((400, 64), dtype=ct.float32)
+    assert (spread.numpy() == (column**exponent).numpy()).all()

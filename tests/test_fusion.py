@@ -211,3 +211,20 @@ def test_a_device_without_local_memory_reduces_and_fuses_rows():
         for axis in (0, 1, None):
             centred = x - ct.max(x, axis=axis, keepdims=True)
             assert_equal(centred, array - array.max(axis, keepdims=True))
+
+
+def test_permuted_operands_keep_their_memory_order():
+    array = random_array((6, 40, 50), ct.float32)
+    permuted = array.transpose(2, 0, 1)
+    x, row = ct.permute_dims(ct.asarray(array), (2, 0, 1)), ct.asarray(array[0, :, 0])
+    cases = [
+        (ct.abs(x * row) + x, abs(permuted * array[0, :, 0]) + permuted),
+        (ct.where(x > 0, x, 0.0), np.where(permuted > 0, permuted, 0)),
+        (ct.astype(x, ct.float16), permuted.astype(np.float16)),
+        (x.concatenate(x, axis=1), np.concatenate([permuted] * 2, axis=1)),
+    ]
+    for result, expected in cases:
+        in_memory = ct.reshape(ct.permute_dims(result, (1, 2, 0)), (-1,), copy=False)
+        assert_equal(in_memory, expected.transpose(1, 2, 0).ravel())
+    fortran = ct.asarray(np.asfortranarray(array))
+    assert_equal(ct.reshape(fortran.T, (-1,), copy=False), array.T.ravel())

@@ -18,7 +18,7 @@ from cltensor._core.shapes import (
 from cltensor._core.shapes import broadcast_shapes as common_shape
 from cltensor._core.slicing import along, slice_layout
 from cltensor._ops import elementwise, rearrange, views
-from cltensor._ops.concatenate import concatenate
+from cltensor._ops.concatenate import concatenate, concatenate_in_memory_order
 from cltensor._tensor import Tensor, check_tensor, read, wrap
 
 __all__ = [
@@ -59,7 +59,7 @@ def concat(arrays: Sequence[Tensor], /, *, axis: int | None = 0) -> Tensor:
     """`arrays` joined along `axis`; with `None`, flattened first."""
     if axis is None:
         return wrap(concatenate([views.reshape(read(x), (x.size,)) for x in arrays], 0))
-    return wrap(concatenate([read(x) for x in arrays], axis))
+    return wrap(concatenate_in_memory_order([read(x) for x in arrays], axis))
 
 
 def expand_dims(x: Tensor, /, axis: int | Sequence[int] = 0) -> Tensor:

@@ -11,7 +11,7 @@ from cltensor._ops.elementwise import apply
 from cltensor._ops.gather import take
 from cltensor._ops.primitives import WHERE
 from cltensor._ops.search import comparable, search
-from cltensor._tensor import Tensor, as_operand, read, wrap
+from cltensor._tensor import Tensor, as_operand, mapped, read, wrap
 
 __all__ = ["argmax", "argmin", "count_nonzero", "nonzero", "searchsorted", "where"]
 
@@ -71,4 +71,4 @@ def where(condition: Tensor, x1: Tensor | Scalar, x2: Tensor | Scalar, /) -> Ten
     """`x1` where `condition` is nonzero and `x2` elsewhere, with all three broadcast together."""
     chooser = read(condition)
     device = chooser.device
-    return wrap(apply(WHERE, chooser, as_operand(x1, device), as_operand(x2, device)))
+    return mapped(apply, WHERE, chooser, as_operand(x1, device), as_operand(x2, device))

@@ -21,7 +21,7 @@ def convert(value: str, source: DType, target: DType) -> str:
     if target == float16:
         return f"round_to_half({'narrow_to_odd' if source == float64 else '(float)'}({value}))"
     if source.kind == "f" and target.kind != "f":
-        # A float out of an integer's range is undefined in C. Small negative ones wrap, as in NumPy.
+        # Out of range, a cast is undefined in C. Small negative values wrap, as in NumPy.
         if target == uint64:
             return f"({value} < 0 ? (ulong)convert_long_sat({value}) : convert_ulong_sat({value}))"
         wide = "long" if target.itemsize == 8 or target == uint32 else "int"

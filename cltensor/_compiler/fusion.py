@@ -18,12 +18,14 @@ from cltensor._compiler.primitive import Signature
 from cltensor._compiler.terms import Access, Storage, Store, Term, Work
 from cltensor._compiler.values import Graph, Value
 from cltensor._core.layout import Layout, compose, contiguous
+from cltensor._core.shapes import Shape
 from cltensor._runtime.device import Traits
 
 #: An expanded value with more uses than this is stored, or a stencil's cost would multiply.
 _MOST_RECOMPUTATIONS = 8
 #: In a kernel this large, a costly value that is broadcast is worth a launch of its own.
 _LARGE_KERNEL = 1 << 20
+_MOST_SHARING_PIECES = 4
 _LONGEST_LOOP = 1024
 #: Several passes over a row are one kernel if the row stays in cache between them.
 _LONGEST_FUSED_ROW = 1 << 15
@@ -184,7 +186,7 @@ class _Planner:
         if type(value.op) is Concatenate:
             self._concatenate(value, value.storage)
             return
-        group, place = self._new_group(value, value.storage, contiguous(value.shape))
+        group, place = self._add_output(value, value.storage, contiguous(value.shape))
         recipe = self._recipe(value, group, place, is_root=True)
         assert recipe is not None
         self._join(value, group, place, recipe)
@@ -193,6 +195,7 @@ class _Planner:
         axis, strides = value.op.axis, contiguous(value.shape).strides
         rows = prod(value.shape[:axis])
         copies = Copies(storage, value.size // rows, [])
+        sharing: dict[Shape, Group] = {}
         offset = 0
         for piece in value.value_operands:
             holder, layout = piece.locate()
@@ -200,8 +203,13 @@ class _Planner:
             if is_small_input and (flat := layout.reshape((rows, piece.size // rows))):
                 assert holder.storage is not None
                 copies.pieces.append(Piece(holder.storage, flat, offset))
-            else:
-                self._copy(piece, storage, Layout(piece.shape, strides, offset))
+            elif piece.size:
+                # Pieces of one shape share a kernel, and with it their loads and cache lines.
+                group = sharing.get(piece.shape)
+                if group is not None and len(group.outputs) == _MOST_SHARING_PIECES:
+                    group = None
+                layout = Layout(piece.shape, strides, offset)
+                sharing[piece.shape] = self._copy(piece, storage, layout, group)
             offset += piece.shape[axis] * strides[axis]
         if copies.pieces:
             self.groups.append(copies)
@@ -210,17 +218,25 @@ class _Planner:
         target, source = write.value_operands
         holder, layout = target.locate()
         assert holder.storage is not None
-        self._copy(source, holder.storage, layout)
-
-    def _copy(self, source: Value, storage: Storage, layout: Layout) -> None:
         if source.size:
-            self.uses[source][self._new_group(source, storage, layout)] = None
+            self._copy(source, holder.storage, layout)
 
-    def _new_group(self, value: Value, storage: Storage, layout: Layout) -> Use:
+    def _copy(
+        self, source: Value, storage: Storage, layout: Layout, group: Group | None = None
+    ) -> Group:
+        use = self._add_output(source, storage, layout, group)
+        self.uses[source][use] = None
+        return use[0]
+
+    def _add_output(
+        self, value: Value, storage: Storage, layout: Layout, group: Group | None = None
+    ) -> Use:
+        """Have `group`, or a new one, put `value` at `layout` in `storage`."""
         place = Place.of(contiguous(value.shape))
-        group = Group(Work(list(value.shape), place.axes))
+        if group is None:
+            group = Group(Work(list(value.shape), place.axes))
+            self.groups.append(group)
         group.outputs.append((Place.of(layout).access(storage), value, place))
-        self.groups.append(group)
         return group, place
 
     def _join(self, value: Value, group: Group, place: Place, recipe: Recipe) -> None:

@@ -79,11 +79,11 @@ class Trace:
             slot.__set__(cell, node)
 
         with lock, tape.writing(self.tape), faults.own_pages():
-            Cell._node = property(get, put)  # type: ignore[assignment]
+            Cell._node = property(get, put)  # type: ignore[assignment, misc]
             try:
                 yield
             finally:
-                Cell._node = slot
+                Cell._node = slot  # type: ignore[misc]
 
     def _knows(self, cell: Cell) -> bool:
         created = self.created.get(id(cell))

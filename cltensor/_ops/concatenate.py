@@ -13,6 +13,26 @@ from cltensor._runtime.selection import default_real
 
 def concatenate(pieces: Sequence[Node], axis: int) -> Node:
     """Each piece's expression is computed straight into its part of the result."""
+    axis = _check_shapes(pieces, axis)
+    before, after = pieces[0].shape[:axis], pieces[0].shape[axis + 1 :]
+    device = device_of(*pieces)
+    dtypes = {piece.dtype for piece in pieces}
+    dtype = promote(dtypes, default_real(device)) if len(dtypes) > 1 else dtypes.pop()
+    shape = check_shape((*before, sum(piece.shape[axis] for piece in pieces), *after))
+    return record_nodes(Concatenate(axis), tuple([cast(p, dtype) for p in pieces]), shape, dtype)
+
+
+def concatenate_in_memory_order(pieces: Sequence[Node], axis: int) -> Node:
+    """`concatenate`, laid out in the order that the pieces share."""
+    order = shared_order(pieces)
+    if order is None:
+        return concatenate(pieces, axis)
+    axis = _check_shapes(pieces, axis)
+    return restored(concatenate([arranged(p, order) for p in pieces], order.index(axis)), order)
+
+
+def _check_shapes(pieces: Sequence[Node], axis: int) -> int:
+    """`axis` counted from the front, if the pieces can be joined along it."""
     if not pieces:
         raise ValueError("concatenate needs at least one tensor")
     first = pieces[0].shape
@@ -24,13 +44,7 @@ def concatenate(pieces: Sequence[Node], axis: int) -> Node:
         shape = piece.shape
         if len(shape) != len(first) or shape[:axis] != before or shape[axis + 1 :] != after:
             raise _mismatch(number, shape, first, axis)
-    device = device_of(*pieces)
-    dtypes = {piece.dtype for piece in pieces}
-    dtype = promote(dtypes, default_real(device)) if len(dtypes) > 1 else dtypes.pop()
-    shape = check_shape((*before, sum(piece.shape[axis] for piece in pieces), *after))
-    if order := shared_order(pieces):
-        return restored(concatenate([arranged(p, order) for p in pieces], order.index(axis)), order)
-    return record_nodes(Concatenate(axis), tuple([cast(p, dtype) for p in pieces]), shape, dtype)
+    return axis
 
 
 def _mismatch(number: int, shape: tuple[int, ...], first: tuple[int, ...], axis: int) -> ValueError:

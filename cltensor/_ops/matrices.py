@@ -19,6 +19,7 @@ from cltensor._core.shapes import Shape, ceil_divide, power_of_two_above, round_
 from cltensor._ops.concatenate import concatenate
 from cltensor._ops.elementwise import apply, cast, constant, copy
 from cltensor._ops.launch import allocate, launch, load_kernel
+from cltensor._ops.local_memory import static_local_bytes
 from cltensor._ops.patterns import beside_diagonal
 from cltensor._ops.primitives import CONJ, EQUAL
 from cltensor._ops.views import reshape
@@ -34,8 +35,6 @@ _CPU_MATRICES = 8
 _SMALLEST_GROUP = 64
 #: Up to this many rows, panels get small groups, of which a batch can run many at once.
 _SHORT_PANEL = 256
-#: Hopper reports 48 KiB of local memory, but gives a static array up to 227 KiB.
-_HOPPER_LOCAL_BYTES = 220 << 10
 
 
 def as_stack(x: Node, dtype: DType) -> Node:
@@ -218,7 +217,7 @@ def _resident_rows(device: Device, row_bytes: int, group: int, is_tall: bool) ->
     traits = device.traits
     if traits.kind == "cpu":
         return 0
-    room = _HOPPER_LOCAL_BYTES if traits.compute_capability == (9, 0) else traits.local_bytes
+    room = static_local_bytes(device)
     room -= 40 * group + 40 * row_bytes  # An upper bound on the kernels' other arrays.
     rows = max(room // row_bytes // 32 * 32, 0)
     return rows if is_tall else min(rows, _SHORT_PANEL // 2)

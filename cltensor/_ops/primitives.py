@@ -106,12 +106,13 @@ POW_HALF = Primitive(
 POW_THREE_HALVES = Primitive(
     "pow_three_halves", {"f": Code("fabs($a) * sqrt(radicand_$T($a))", _REAL)}, is_costly=True
 )
+# Not rsqrt, which on Intel's runtime gives other bits for an operand that is broadcast.
 POW_MINUS_HALF = Primitive(
-    "pow_minus_half", {"f": Code("rsqrt(radicand_$T($a))", _REAL)}, is_costly=True
+    "pow_minus_half", {"f": Code("1 / sqrt(radicand_$T($a))", _REAL)}, is_costly=True
 )
 POW_MINUS_THREE_HALVES = Primitive(
     "pow_minus_three_halves",
-    {"f": Code("rsqrt(radicand_$T($a)) / fabs($a)", _REAL)},
+    {"f": Code("1 / sqrt(radicand_$T($a)) / fabs($a)", _REAL)},
     is_costly=True,
 )
 HYPOT = Primitive("hypot", {"f": "hypot($a, $b)"}, is_costly=True)

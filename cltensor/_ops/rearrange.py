@@ -8,7 +8,7 @@ from cltensor._core.dtypes import int64
 from cltensor._core.layout import Layout, contiguous
 from cltensor._core.shapes import Shape, check_axis, check_shape
 from cltensor._core.slicing import along
-from cltensor._ops.concatenate import concatenate
+from cltensor._ops.concatenate import concatenate, concatenate_in_memory_order
 from cltensor._ops.elementwise import call, copy
 from cltensor._ops.gather import gather
 from cltensor._ops.views import coordinate, positions, reshape, select
@@ -71,4 +71,4 @@ def stack(pieces: Sequence[Node], axis: int) -> Node:
             )
     axis = check_axis(axis, len(shape) + 1)
     widened = (*shape[:axis], 1, *shape[axis:])
-    return concatenate([reshape(piece, widened) for piece in pieces], axis)
+    return concatenate_in_memory_order([reshape(piece, widened) for piece in pieces], axis)

@@ -37,7 +37,7 @@ class Rows:
         self.shape = kept_dims if keepdims else self.kept_shape
 
     def fold(self, reducer: Reducer, *fields: Node, empty: float | None = None) -> Node:
-        """Reduce states made of `fields`, the first of the rows' shape. `empty` is for no elements."""
+        """Reduce `fields`, the first of which has the rows' shape. No elements give `empty`."""
         dtype = reducer.dtypes[reducer.result]
         if not self.length:
             if empty is None:
@@ -169,7 +169,10 @@ def _moments(dtype: DType) -> Reducer:
     two fields are plain sums of the distances from it and of their squares, which need no division.
     """
     name = C_TYPES[dtype]
-    absorb = f"a0 = a1 == 0 ? b0 : a0; const {name} gap = b0 - a0; a1 += 1; a2 += gap; a3 = fma(gap, gap, a3);"
+    absorb = (
+        f"a0 = a1 == 0 ? b0 : a0; const {name} gap = b0 - a0;"
+        " a1 += 1; a2 += gap; a3 = fma(gap, gap, a3);"
+    )
     close = f"const {name} mean = a2 / max(a1, ({name})1); a3 = fma(-mean, a2, a3); a2 = mean;"
     merge = (
         f"a0 = a1 == 0 ? b0 : a0; const {name} gap = b1 == 0 ? 0 : (b0 - a0) + (b2 - a2),"

@@ -119,7 +119,8 @@ class Device:
 
     def _exhausted(self, size: int, limits: str) -> MemoryError:
         return MemoryError(
-            f"cannot allocate {size:,} bytes on {self}: {self.pool.active_bytes:,} are in use; {limits}"
+            f"cannot allocate {size:,} bytes on {self}: "
+            f"{self.pool.active_bytes:,} are in use; {limits}"
         )
 
     def memory_has_grown(self) -> bool:

@@ -67,7 +67,7 @@ class Kernel:
             )
 
     def _writes(self, arguments: tuple[Any, ...]) -> list[bool | None]:
-        """For each buffer, whether the kernel may write it: unless its parameter is plainly const."""
+        """Whether the kernel may write each buffer: yes, unless its parameter is plainly const."""
         match = re.search(rf"void\s+{self.name}\s*\(([^()#]*)\)", self._source)
         parameters = match[1].split(",") if match else []
         if len(parameters) != len(arguments):

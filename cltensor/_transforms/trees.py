@@ -6,10 +6,11 @@ from typing import Any
 
 def flatten(tree: Any, leaves: list[Any]) -> Hashable:
     """Append the leaves of `tree` to `leaves`, and return its structure."""
-    if isinstance(tree, list) or type(tree) is tuple or hasattr(type(tree), "_make"):
-        return type(tree), None, tuple([flatten(item, leaves) for item in tree])
+    kind: Any = type(tree)
+    if isinstance(tree, list) or kind is tuple or hasattr(kind, "_make"):
+        return kind, None, tuple([flatten(item, leaves) for item in tree])
     if isinstance(tree, dict):
-        return type(tree), tuple(tree), tuple([flatten(item, leaves) for item in tree.values()])
+        return kind, tuple(tree), tuple([flatten(item, leaves) for item in tree.values()])
     leaves.append(tree)
     return None
 

@@ -28,7 +28,7 @@ def declare_matrix(
     is_aligned = moves_vectors(access, depth if is_along_depth else outer, 4)
     _add_headers(writer, "matmul_matrix.cl", name, access, dtype, is_along_depth, is_aligned)
     fields = (
-        f"{pointer(writer, access)} + ({writer.address(access, ['batch'])})",
+        origin(writer, access, "batch"),
         writer.count("row" if name == "a" else "column"),
         writer.stride(access, outer.axis),
         writer.stride(access, depth_axis),
@@ -52,7 +52,7 @@ def declare_patches(
         writer.stride(access, channel_axis),
     )
     fields = (
-        f"{pointer(writer, access)} + ({writer.address(access, [])}) + batch * {segment} * {stride}",
+        f"{origin(writer, access)} + batch * {segment} * {stride}",
         writer.count("row"),
         stride,
         segment,
@@ -86,9 +86,10 @@ def moves_vectors(access: Access, run: Run, width: int) -> bool:
     )
 
 
-def pointer(writer: Writer, access: Access) -> str:
+def origin(writer: Writer, access: Access, *indices: str) -> str:
+    """A pointer to the first element of `access` at the present value of `indices`."""
     assert access.storage is not None
-    return writer.arguments.buffer(access.storage)
+    return f"{writer.arguments.buffer(access.storage)} + ({writer.address(access, indices)})"
 
 
 def widened(stored: DType, dtype: DType) -> str:

@@ -113,7 +113,7 @@ class Problem:
         return "\n".join([writer.coordinates("batch"), first, second])
 
     def allocate_packed(self, name: str, blocks: int, block_size: int, dtype: DType) -> Packed:
-        """Room for operand `name` in `blocks` blocks a matrix. One that is broadcast is one matrix."""
+        """Room for operand `name`, with `blocks` to a matrix. If broadcast, it is one matrix."""
         access = self.operands[name]
         count = blocks * (self.batches if any(map(access.stride, self.product.batch)) else 1)
         if name == "a" and self.method.is_direct:

@@ -35,7 +35,7 @@ def lower_sliding(problem: Problem) -> None:
         columns = Run(problem.columns, tuple(product.columns)) if product.columns else channels
         is_aligned &= operands.moves_vectors(b, columns, lanes)
         weights = {
-            "b": f"{operands.pointer(writer, b)} + ({writer.address(b, [])})",
+            "b": operands.origin(writer, b),
             "tap_stride": writer.stride(b, problem.work.reduced[0]),
             "weight_stride": writer.stride(b, columns.axis),
         }
@@ -43,6 +43,9 @@ def lower_sliding(problem: Problem) -> None:
     width, reach = window.size[1], (window.size[1] - 1) * window.dilation[1] + 1
     taps = width if reach <= _LONGEST_SPAN else 1
     pixels = next((n for n in (4, 2) if (n - 1) * window.stride[1] + reach <= _LONGEST_SPAN), 1)
+    is_unrolled = is_aligned or not on_cpu  # Unrolled, lane-by-lane loads take seconds to build.
+    if not is_unrolled:
+        taps = pixels = 1
     per_line = ceil_divide(window.output[1], pixels)
     stretches = problem.rows // window.output[1] * per_line
     vectors = ceil_divide(problem.columns, lanes)
@@ -61,12 +64,12 @@ def lower_sliding(problem: Problem) -> None:
         lanes=lanes,
         pixels=pixels,
         taps=taps,
-        unroll_rows="UNROLL" if window.size[0] <= 3 else '_Pragma("unroll 1")',
+        unroll_rows="UNROLL" if is_unrolled and window.size[0] <= 3 else '_Pragma("unroll 1")',
         is_weighted=int("b" in problem.operands),
         aligned=int(is_aligned),
         identity=identity,
         absorb=absorb,
-        a=f"{operands.pointer(writer, a)} + ({writer.address(a, [])})",
+        a=operands.origin(writer, a),
         images=operands.images(writer, a, product.image_axes, window),
         channel_stride=writer.stride(a, channel_axis),
         multiplier=1 if multiplier == 1 else arguments.integer(multiplier, "multiplier"),
