@@ -82,7 +82,7 @@ def cast(x: Node, dtype: DType) -> Node:
 
 def copy(x: Node, dtype: DType | None = None, shape: Shape | None = None) -> Node:
     """A new node with `x`'s values, converted to `dtype` and broadcast to `shape`."""
-    signature = _conversion(x.dtype if dtype is None else dtype)
+    signature = conversion(x.dtype if dtype is None else dtype)
     shape = x.shape if shape is None else shape
     return record(signature, (x,), shape, signature.dtype, x.device, x.weight + 1)
 
@@ -92,7 +92,7 @@ def constant(value: Scalar, shape: Shape, dtype: DType, device: Device) -> Node:
     value = convert_scalar(value, dtype)
     if isinstance(value, complex):
         return record(complex_from_parts(dtype), (value.real, value.imag), shape, dtype, device, 1)
-    return record(_conversion(dtype), (value,), shape, dtype, device, 1)
+    return record(conversion(dtype), (value,), shape, dtype, device, 1)
 
 
 @cache
@@ -101,7 +101,7 @@ def complex_from_parts(dtype: DType) -> Signature:
 
 
 @cache
-def _conversion(dtype: DType) -> Signature:
+def conversion(dtype: DType) -> Signature:
     return Signature("convert", (dtype,), dtype, "$a")
 
 

@@ -10,10 +10,10 @@ from cltensor._compiler.evaluation import check
 from cltensor._compiler.graph import Node, locate, stored
 from cltensor._compiler.schedule import evaluate, release_memory
 from cltensor._core.dtypes import DOUBLE_PRECISION, DType, canonical, promote
-from cltensor._ops.elementwise import constant, copy
+from cltensor._ops.elementwise import constant, conversion, copy
 from cltensor._ops.views import permute
 from cltensor._runtime import profiling, transfers
-from cltensor._runtime.device import Device
+from cltensor._runtime.device import Device, lock
 from cltensor._runtime.selection import check_dtype, default_real
 
 
@@ -52,6 +52,11 @@ def from_host(array: NDArray[Any], dtype: DType, device: Device) -> Node:
 
 def to_host(x: Node, count: profiling.Count = "downloads") -> NDArray[Any]:
     """A new array with `x`'s values. Raises any error that computing them found."""
+    with lock:
+        if x.op is conversion(x.dtype):  # Such as `a[i, j]`, which can be read where it is.
+            (source,) = x.operands
+            is_same = type(source) is Node and (source.shape, source.dtype) == (x.shape, x.dtype)
+            x = source if is_same and locate(source)[0].op is None else x
     base, layout = locate(x)
     if not layout.is_contiguous or (base.op is not None and layout.size < prod(base.shape)):
         base, layout = locate(copy(x))
