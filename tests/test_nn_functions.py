@@ -188,7 +188,7 @@ def test_batch_norm(data, dtype, size, is_last, training):
         lambda x, w: functional.layer_norm(x, 256, w, w),
         lambda x, w: functional.rms_norm(x, 256, w),
         lambda x, w: functional.group_norm(x, 4, w[:32], w[:32]),
-        lambda x, _: functional.interpolate(x[None], (50, 300), mode="bilinear"),
+        lambda x, _: functional.interpolate(x[None], (50, 300)) + 1,
     ],
     ids=["softmax", "log_softmax", "layer_norm", "rms_norm", "group_norm", "interpolate"],
 )

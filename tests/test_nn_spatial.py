@@ -325,6 +325,10 @@ def test_nearest_interpolation(layout):
         )
 
 
+def test_padding_may_be_an_array():
+    assert functional.conv2d(row(1), row(1), padding=np.array([1, 2])).shape == (1, 1, 3, 5)
+
+
 def test_an_empty_batch_and_mixed_dtypes():
     x, weight = ct.zeros((0, 2, 5, 5), dtype=ct.uint8), ct.zeros((3, 2, 2, 2), dtype=ct.float32)
     y = functional.conv2d(x, weight)

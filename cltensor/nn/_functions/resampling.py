@@ -20,7 +20,6 @@ from cltensor.nn._functions.operands import (
     MemoryOrder,
     as_real,
     has_channels_last,
-    widen,
 )
 from cltensor.nn._functions.windows import Sizes, per_axis
 
@@ -84,7 +83,7 @@ def pad(
             )
         if before or after:
             starts[axis] = before
-    fill = constant(value or 0, (), x.dtype, x.device)
+    fill = constant(0 if value is None else value, (), x.dtype, x.device)
     if 0 in check_shape(shape) or 0 in x.shape:
         return wrap(order.leave(copy(fill, shape=tuple(shape))))
     indices = {}
@@ -179,23 +178,19 @@ def _nearest(x: Node, pixels: Mapping[int, tuple[Node, float]], centre: float) -
 
 
 def _blended(x: Node, pixels: Mapping[int, tuple[Node, float]], centre: float) -> Node:
-    dtype, axes = compute_dtype(x.dtype), list(pixels)
-
-    # Recorded anew for each use, since a value that has several would get a launch of its own.
-    def point(axis: int) -> Node:
-        index, step = pixels[axis]
-        return apply(_POINT, cast(index, dtype), step, centre)
-
-    def blend(sides: tuple[int, ...]) -> Node:
-        if len(sides) < len(axes):
-            return apply(_BLEND, blend((*sides, 0)), blend((*sides, 1)), point(axes[len(sides)]))
-        indices = {
-            axis: call(_NEIGHBOUR, point(axis), side, x.shape[axis])
-            for axis, side in zip(axes, sides, strict=True)
-        }
-        return widen(_sample(x, indices))
-
-    return cast(blend(()), x.dtype)
+    """One pass for each axis. The fastest axis needs scattered loads, and is done while small."""
+    dtype = x.dtype
+    for axis, (index, step) in sorted(pixels.items(), reverse=True):
+        # Recorded once for each use, since a value that has several gets a launch of its own.
+        *points, point = (
+            apply(_POINT, cast(index, compute_dtype(dtype)), step, centre) for _ in range(3)
+        )
+        before, after = (
+            _sample(x, {axis: call(_NEIGHBOUR, points[side], side, x.shape[axis])})
+            for side in (0, 1)
+        )
+        x = apply(_BLEND, before, after, point)
+    return cast(x, dtype)
 
 
 def _sample(x: Node, indices: Mapping[int, Node], is_inside: Operand = True) -> Node:

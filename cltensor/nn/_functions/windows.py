@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
+import numpy as np
+
 from cltensor._compiler.graph import Node, Window
 from cltensor._core.shapes import Shape, as_integers, ceil_divide
 from cltensor._ops.views import permute, reshape
@@ -86,6 +88,8 @@ def slides(
     strides = per_axis(name, "stride", stride, rank)
     dilations = per_axis(name, "dilation", dilation, rank)
     bare = list(map(Slide, lengths, sizes, strides, dilations))
+    if isinstance(padding, np.ndarray):
+        padding = padding.tolist()
     if isinstance(padding, str):
         if padding not in ("valid", "same"):
             raise ValueError(f"{name}: padding must be 'valid', 'same' or numbers, not {padding!r}")
