@@ -140,7 +140,9 @@ class _Contest:
             self._compiled(x)
             ct.memory_stats(reset_peak=True)
             ct.evaluate(self._compiled(x))
-            self._peaks["cltensor"] = ct.memory_stats().peak - before
+            after = ct.memory_stats()
+            self._peaks["cltensor"] = after.peak - after.active
+            self._peaks["our prepared weights, besides,"] = after.active - before
         return self._compiled(x)
 
     def run_torch(self, _: Any, x: Any) -> Any:
@@ -183,7 +185,7 @@ class _Contest:
             peaks = ", ".join(f"{name} {peak / 1e6:.0f} MB" for name, peak in self._peaks.items())
             print(
                 f"{row.name}: peak memory beyond the input and {weights / 1e6:.0f} MB of weights: "
-                f"{peaks} (ours includes the prepared copy of the weights)",
+                f"{peaks}",
                 file=sys.stderr,
             )
 

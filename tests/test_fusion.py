@@ -228,3 +228,13 @@ def test_permuted_operands_keep_their_memory_order():
         assert_equal(in_memory, expected.transpose(1, 2, 0).ravel())
     fortran = ct.asarray(np.asfortranarray(array))
     assert_equal(ct.reshape(fortran.T, (-1,), copy=False), array.T.ravel())
+
+
+def test_each_of_two_added_products_keeps_its_own_epilogue(device):
+    array = (random_array((200, 64), ct.int8) // 64).astype(np.float16)
+    a, bias = ct.asarray(array), ct.asarray(array[:, 0])
+    with ct.matmul_core("portable"), allocating_at_most(2 * 200 * 200 * 2):
+        total = a.matmul(a.T, bias=bias) + a.matmul(a.T, activation="relu")
+        ct.evaluate(total)
+    product = array @ array.T
+    assert_equal(total, product + array[:, 0] + np.maximum(product, 0))

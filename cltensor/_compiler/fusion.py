@@ -74,6 +74,8 @@ class Group:
     outputs: list[tuple[Access, Value, Place]] = field(default_factory=list)
     members: "dict[tuple[Value, Place], Recipe]" = field(default_factory=dict)
     has_product: bool = False
+    #: The one matrix product whose epilogue this is to be.
+    claimed: frozenset[Value] = frozenset()
 
 
 class Recipe(NamedTuple):
@@ -169,6 +171,8 @@ class _Planner:
             return (
                 any(_covers(group.work, place, value) for group, place in uses) and len(uses) == 1
             )
+        if len(value.products) == 1 and any(g.claimed - value.products for g, _ in uses):
+            return False  # Another product's epilogue belongs in that product's kernel.
         if value.is_expanded:
             return len(uses) <= _MOST_RECOMPUTATIONS
         if len(uses) > 1:
@@ -241,6 +245,8 @@ class _Planner:
 
     def _join(self, value: Value, group: Group, place: Place, recipe: Recipe) -> None:
         group.members[value, place] = recipe
+        if len(value.products) == 1 and not group.claimed:
+            group.claimed = value.products
         group.has_product |= type(value.op) is Matmul
         if value.op is ADDRESS:
             self.addressed.update(value.value_operands)

@@ -5,7 +5,7 @@ from itertools import count
 from math import gcd, prod
 from typing import Any, NamedTuple
 
-from cltensor._compiler.graph import ADDRESS, POSITION, Reduce
+from cltensor._compiler.graph import ADDRESS, POSITION, Matmul, Reduce
 from cltensor._compiler.primitive import Signature
 from cltensor._compiler.sketch import LIST_REFERENCES, MAX_ALIGNMENT, NUMBER, Entry
 from cltensor._compiler.terms import Storage
@@ -34,6 +34,8 @@ class Value:
     source_size: int = field(init=False)
     #: Whether it is an unevaluated reduction, or no larger than one that it is computed from.
     follows_reduction: bool = field(init=False)
+    #: The unevaluated matrix products that it could be the epilogue of.
+    products: "frozenset[Value]" = frozenset()
 
     def __post_init__(self) -> None:
         self.size = self.source_size = prod(self.shape)
@@ -45,7 +47,10 @@ class Value:
             self.source_size = self.op.distinct_size
             if sources[0].is_expanded:
                 self.source_size = min(self.source_size, sources[0].source_size)
+        if type(self.op) is Matmul:
+            self.products = frozenset([self])
         if isinstance(self.op, Signature | Layout):
+            self.products = self.products.union(*(v.products for v in sources if v.size == self.size))
             self.follows_reduction = any(
                 v.follows_reduction and v.size >= self.size for v in sources
             )
