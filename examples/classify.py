@@ -1,26 +1,25 @@
 """Classify a photo with a ResNet from the Hugging Face hub, on an OpenCL device.
 
-Every batch norm is folded into the convolution before it, and a convolution is slices,
-`concatenate` and `matmul`. Nothing crosses the bus between the photo going up and the scores
-coming down. CLTENSOR_DEVICE chooses the device.
+Every batch norm is folded into the convolution before it, and `compile` replays the launches.
+Nothing crosses the bus between the photo going up and the scores coming down. CLTENSOR_DEVICE
+chooses the device.
 """
 
 import argparse
-import functools
 import json
 import statistics
 import sys
+import textwrap
 import time
 from pathlib import Path
 
 import numpy as np
 
 import cltensor as ct
+from cltensor import nn
 
 try:
     from PIL import Image, ImageOps
-    from safetensors import SafetensorError
-    from safetensors.numpy import load_file
 except ImportError as error:
     sys.exit(f"classify: {error}: install the extra with pip install '.[examples]'")
 
@@ -33,104 +32,57 @@ class InputError(Exception):
     """The photo or the model cannot be used."""
 
 
-def pad(x: ct.Tensor, margin: int) -> ct.Tensor:
-    """`x`, of shape (height, width, channels), with a border of zeros."""
-    height, width, channels = x.shape
-    padded = ct.zeros((height + 2 * margin, width + 2 * margin, channels), dtype=x.dtype)
-    padded[margin : margin + height, margin : margin + width] = x
-    return padded
+def convolution(inputs: int, outputs: int, size: int, stride: int, relu: bool) -> nn.Module:
+    return nn.Sequential(
+        {
+            "convolution": nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False),
+            "normalization": nn.BatchNorm2d(outputs),
+            "activation": nn.ReLU() if relu else nn.Identity(),
+        }
+    )
 
 
-def windows(length: int, size: int, stride: int) -> list[slice]:
-    """For each position in a window that slides along an axis, the elements that it passes."""
-    return [slice(start, length - size + start + 1, stride) for start in range(size)]
-
-
-def patches(x: ct.Tensor, size: int, stride: int) -> ct.Tensor:
-    """Each pixel's `size` by `size` neighbourhood, as its channels."""
-    if size == 1:
-        return x[::stride, ::stride]
-    x = pad(x, size // 2)
-    # One axis at a time takes 2 * size slices, where both at once would take size ** 2.
-    x = ct.concat([x[:, columns] for columns in windows(x.shape[1], size, stride)], axis=-1)
-    return ct.concat([x[rows] for rows in windows(x.shape[0], size, stride)], axis=-1)
-
-
-def max_pool(x: ct.Tensor) -> ct.Tensor:
-    """The 3 by 3 maximum with stride 2. After a ReLU, a border of zeros cannot change it."""
-    x = pad(x, 1)
-    rows, columns = (windows(length, 3, 2) for length in x.shape[:2])
-    return functools.reduce(ct.maximum, [x[r, c] for r in rows for c in columns])
-
-
-def upload(weights: dict[str, np.ndarray], name: str) -> ct.Tensor:
-    return ct.asarray(weights[name], dtype=ct.float32)
-
-
-class Convolution:
-    """A convolution with its batch norm folded in."""
-
-    def __init__(self, weights: dict[str, np.ndarray], name: str, stride: int) -> None:
-        mean, var, gamma, beta = (
-            upload(weights, f"{name}.normalization.{part}")
-            for part in ("running_mean", "running_var", "weight", "bias")
-        )
-        filters = upload(weights, f"{name}.convolution.weight")
-        outputs, _, self.size, _ = filters.shape
-        self.stride = stride
-        # From (output, input, row, column) to the order of `patches`.
-        matrix = ct.reshape(ct.permute_dims(filters, (2, 3, 1, 0)), (-1, outputs))
-        self.weight, self.bias = matrix.batchnorm_fuse(mean, var, gamma=gamma, beta=beta, axis=1)
-        ct.evaluate(self.weight, self.bias)
-
-    def __call__(self, x: ct.Tensor, activation: str | None = None) -> ct.Tensor:
-        columns = patches(x, self.size, self.stride)
-        return columns.matmul(self.weight, bias=self.bias, activation=activation)
-
-
-class Block:
+class Block(nn.Module):
     """Convolutions whose result is added to their input."""
 
-    def __init__(self, weights: dict[str, np.ndarray], name: str, strides: list[int]) -> None:
-        self.layers = [Convolution(weights, f"{name}.layer.{i}", s) for i, s in enumerate(strides)]
-        self.shortcut = None
-        if f"{name}.shortcut.convolution.weight" in weights:
-            self.shortcut = Convolution(weights, f"{name}.shortcut", max(strides))
+    def __init__(self, config: dict, inputs: int, outputs: int, stride: int) -> None:
+        if config.get("layer_type") == "basic":
+            layers = [(inputs, outputs, 3, stride, True), (outputs, outputs, 3, 1, False)]
+        else:
+            width = outputs // 4
+            early, late = (stride, 1) if config.get("downsample_in_bottleneck") else (1, stride)
+            layers = [(inputs, width, 1, early, True), (width, width, 3, late, True)]
+            layers.append((width, outputs, 1, 1, False))
+        is_same = inputs == outputs and stride == 1
+        self.shortcut = nn.Identity() if is_same else convolution(inputs, outputs, 1, stride, False)
+        self.layer = nn.Sequential(*[convolution(*layer) for layer in layers])
 
-    def __call__(self, x: ct.Tensor) -> ct.Tensor:
-        residual = self.shortcut(x) if self.shortcut else x
-        for layer in self.layers[:-1]:
-            x = layer(x, "relu")
-        # The bias, the residual and the ReLU all run in the kernel that stores the product.
-        return self.layers[-1](x).add(residual, activation="relu")
+    def forward(self, x: ct.Tensor) -> ct.Tensor:
+        # The bias, the residual and the ReLU all run in the last convolution's kernel.
+        return self.shortcut(x).add(self.layer(x), activation="relu")
 
 
-class ResNet:
-    """The network that the Transformers library calls `ResNetForImageClassification`."""
-
-    def __init__(self, config: dict, weights: dict[str, np.ndarray]) -> None:
-        kind = (config.get("model_type"), config.get("hidden_act", "relu"))
-        if kind != ("resnet", "relu"):
-            raise ValueError(f"its type and activation are {kind}, not ('resnet', 'relu')")
-        self.stem = Convolution(weights, "resnet.embedder.embedder", 2)
-        self.blocks = []
-        for stage, depth in enumerate(config["depths"]):
-            for index in range(depth):
-                strides = [1, 1] if config.get("layer_type") == "basic" else [1, 1, 1]
-                if index == 0 and (stage > 0 or config.get("downsample_in_first_stage")):
-                    strides[0 if config.get("downsample_in_bottleneck") else -2] = 2
-                name = f"resnet.encoder.stages.{stage}.layers.{index}"
-                self.blocks.append(Block(weights, name, strides))
-        self.weight = upload(weights, "classifier.1.weight")
-        self.bias = upload(weights, "classifier.1.bias")
-        self.labels = [config["id2label"][str(index)] for index in range(len(self.bias))]
-
-    def __call__(self, x: ct.Tensor) -> ct.Tensor:
-        """The logits for an image of shape (height, width, 3)."""
-        x = max_pool(self.stem(x, "relu"))
-        for block in self.blocks:
-            x = block(x)
-        return ct.mean(x, axis=(0, 1)).matmul(self.weight.T, bias=self.bias)
+def resnet(config: dict) -> nn.Module:
+    """What the Transformers library calls `ResNetForImageClassification`, with the same keys."""
+    kind = (config.get("model_type"), config.get("hidden_act", "relu"))
+    if kind != ("resnet", "relu"):
+        raise ValueError(f"its type and activation are {kind}, not ('resnet', 'relu')")
+    channels = config["embedding_size"]
+    stem = {"embedder": convolution(3, channels, 7, 2, True), "pooler": nn.MaxPool2d(3, 2, 1)}
+    stages = nn.Sequential()
+    for width, depth in zip(config["hidden_sizes"], config["depths"], strict=True):
+        stride = 2 if len(stages) or config.get("downsample_in_first_stage") else 1
+        blocks = [Block(config, channels, width, stride)]
+        blocks += [Block(config, width, width, 1) for _ in range(depth - 1)]
+        stages.append(nn.Sequential({"layers": nn.Sequential(*blocks)}))
+        channels = width
+    body = {
+        "embedder": nn.Sequential(stem),
+        "encoder": nn.Sequential({"stages": stages}),
+        "pooler": nn.AdaptiveAvgPool2d(1),
+    }
+    head = nn.Sequential(nn.Flatten(), nn.Linear(channels, len(config["id2label"])))
+    return nn.Sequential({"resnet": nn.Sequential(body), "classifier": head})
 
 
 def middle(photo: Image.Image, width: int, height: int) -> Image.Image:
@@ -202,41 +154,53 @@ def find_model(name: str) -> Path:
         raise InputError(f"{name} is not a folder, and downloading it failed: {error}") from error
 
 
-def load_model(folder: Path) -> tuple[Preprocessor, ResNet]:
-    config, preprocessing, weights = (folder / name for name in MODEL_FILES)
-    try:
-        model = ResNet(json.loads(config.read_bytes()), load_file(weights))
-        return Preprocessor(json.loads(preprocessing.read_bytes())), model
-    except KeyError as error:
-        raise InputError(f"cannot load the model in {folder}: it has no {error}") from error
-    except (OSError, ValueError, TypeError, AttributeError, SafetensorError) as error:
-        raise InputError(f"cannot load the model in {folder}: {error}") from error
+class Classifier:
+    """The model in a folder, ready to run."""
 
+    def __init__(self, folder: Path) -> None:
+        config_file, preprocessor_file, weights_file = (folder / name for name in MODEL_FILES)
+        try:
+            config = json.loads(config_file.read_bytes())
+            self.model = resnet(config).eval()
+            self.model.load_state_dict(nn.load(weights_file))
+            self.labels = [config["id2label"][str(n)] for n in range(len(config["id2label"]))]
+            self.preprocessor = Preprocessor(json.loads(preprocessor_file.read_bytes()))
+        except KeyError as error:
+            raise InputError(f"cannot load the model in {folder}: it has no {error}") from error
+        except (OSError, ValueError, TypeError, AttributeError, ImportError) as error:
+            reason = textwrap.shorten(str(error), 400)
+            raise InputError(f"cannot load the model in {folder}: {reason}") from error
+        nn.fuse_batchnorm(self.model)  # Calls `batchnorm_fuse` on each convolution's weight.
+        self._compiled = ct.compile(self._logits)
 
-def classify(pixels: np.ndarray, preprocessor: Preprocessor, model: ResNet) -> np.ndarray:
-    """The logits for `pixels`: one upload, and one download."""
-    image = ct.asarray(pixels)
-    with ct.forbid_transfers():
-        logits = model(preprocessor.normalize(image))
-    return logits.numpy()
+    def __call__(self, pixels: np.ndarray) -> np.ndarray:
+        """The logits for `pixels`, of shape (height, width, 3): one upload, and one download."""
+        image = ct.asarray(pixels)
+        with ct.forbid_transfers():
+            logits = self._compiled(image)
+        return logits.numpy()
+
+    def _logits(self, image: ct.Tensor) -> ct.Tensor:
+        batch = self.preprocessor.normalize(image)[None]
+        return self.model(ct.permute_dims(batch, (0, 3, 1, 2)))[0]
 
 
 def report(photo_path: Path, model_name: str) -> None:
     photo = read_photo(photo_path)
     print(f"Device: {ct.zeros(()).device.name}", flush=True)
-    preprocessor, model = load_model(find_model(model_name))
-    pixels = preprocessor.crop(photo)
+    classify = Classifier(find_model(model_name))
+    pixels = classify.preprocessor.crop(photo)
     seconds = []
     for _ in range(1 + TIMED_RUNS):
         start = time.perf_counter()
         with ct.profile() as counts:
-            logits = classify(pixels, preprocessor, model)
+            logits = classify(pixels)
         seconds.append(time.perf_counter() - start)
 
     odds = np.exp(logits - logits.max())
     print(f"{photo_path.name}, by {model_name}:")
     for index in np.argsort(-logits)[:5]:
-        print(f"{odds[index] / odds.sum():8.1%}  {model.labels[index]}")
+        print(f"{odds[index] / odds.sum():8.1%}  {classify.labels[index]}")
     print(
         f"Time per image: {statistics.median(seconds[1:]) * 1e3:.1f} ms "
         f"(the first, which builds the kernels: {seconds[0]:.1f} s)"

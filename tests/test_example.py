@@ -16,6 +16,13 @@ import cltensor as ct
 
 example = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[1] / "examples/classify.py")))
 
+CONFIG = {
+    "model_type": "resnet",
+    "embedding_size": 8,
+    "hidden_sizes": [16, 32],
+    "depths": [2, 1],
+    "id2label": dict(enumerate("abcdefg")),
+}
 PREPROCESSING = {
     "size": 36,
     "crop_pct": 0.75,
@@ -48,12 +55,12 @@ def folder(tmp_path):
 
     add_layer(STEM, 3, 8, 7)
     for name, _, inputs, outputs in BLOCKS:
-        for index, sizes in enumerate([(inputs, 8, 1), (8, 8, 3), (8, outputs, 1)]):
+        width = outputs // 4
+        for index, sizes in enumerate([(inputs, width, 1), (width, width, 3), (width, outputs, 1)]):
             add_layer(f"{name}.layer.{index}", *sizes)
         if inputs != outputs:
             add_layer(f"{name}.shortcut", inputs, outputs, 1)
-    config = {"model_type": "resnet", "depths": [2, 1], "id2label": dict(enumerate("abcdefg"))}
-    (tmp_path / "config.json").write_text(json.dumps(config))
+    (tmp_path / "config.json").write_text(json.dumps(CONFIG))
     (tmp_path / "preprocessor_config.json").write_text(json.dumps(PREPROCESSING))
     save_file({k: v.astype(np.float16) for k, v in weights.items()}, tmp_path / "model.safetensors")
     return tmp_path
@@ -84,12 +91,14 @@ def reference_logits(folder, pixels):
 
 
 def test_the_logits_and_the_report_match_a_numpy_network(folder, capsys):
-    preprocessor, model = example.load_model(folder)
-    pixels = preprocessor.crop(example.read_photo(example.DEFAULT_PHOTO))
+    classify = example.Classifier(folder)
+    pixels = classify.preprocessor.crop(example.read_photo(example.DEFAULT_PHOTO))
     expected = reference_logits(folder, pixels)
-    with ct.profile() as counts:
-        logits = example.classify(pixels, preprocessor, model)
-    np.testing.assert_allclose(logits, expected, rtol=0, atol=1e-4)
+    for _ in range(2):  # The trace, then a replay.
+        with ct.profile() as counts:
+            logits = classify(pixels)
+        np.testing.assert_allclose(logits, expected, rtol=0, atol=1e-4)
+    assert not any("normalization" in key for key in classify.model.state_dict())
     assert (counts.uploads, counts.downloads, counts.status_reads) == (1, 1, 0)
 
     example.main(["--model", str(folder)])
@@ -146,7 +155,8 @@ def test_a_bad_photo_is_a_short_error(tmp_path, length):
         ("model.safetensors", None, "model.safetensors"),
         ("model.safetensors", "not weights", "header"),
         ("config.json", '{"model_type": "vit"}', "'vit'"),
-        ("config.json", '{"model_type": "resnet", "depths": [3]}', "has no .*layers.2"),
+        ("config.json", json.dumps(CONFIG | {"depths": [3, 1]}), "layers.2.* is missing"),
+        ("config.json", '{"model_type": "resnet"}', "has no 'embedding_size'"),
         ("preprocessor_config.json", "{}", "has no 'size'"),
     ],
 )

@@ -1,7 +1,7 @@
 """The geometry of convolutions and pools: from their many spellings to one `Window`."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -88,13 +88,12 @@ def slides(
     strides = per_axis(name, "stride", stride, rank)
     dilations = per_axis(name, "dilation", dilation, rank)
     bare = list(map(Slide, lengths, sizes, strides, dilations))
-    if isinstance(padding, np.ndarray):
-        padding = padding.tolist()
     if isinstance(padding, str):
         if padding not in ("valid", "same"):
             raise ValueError(f"{name}: padding must be 'valid', 'same' or numbers, not {padding!r}")
         return bare if padding == "valid" else [_same(axis, is_transposed) for axis in bare]
-    margins: Sequence[Sizes] = padding if isinstance(padding, Sequence) else [padding]
+    has_axes = isinstance(padding, Sequence) or np.ndim(padding)
+    margins: Any = padding if has_axes else [padding]
     if len(margins) not in (1, rank):
         raise ValueError(
             f"{name}: padding must have a number or a (before, after) pair for each of "
