@@ -1,8 +1,10 @@
 """NumPy-style arrays for any OpenCL device."""
 
+import importlib as _importlib
+import typing as _typing
+
 from cltensor import fft as fft
 from cltensor import linalg as linalg
-from cltensor import nn as nn
 from cltensor import random as random
 from cltensor._api.constants import *
 from cltensor._api.creation import *
@@ -21,6 +23,16 @@ from cltensor._api.statistics import *
 from cltensor._api.utility import *
 from cltensor._tensor import Tensor as Tensor
 from cltensor._transforms.compile import compile as compile
+
+if _typing.TYPE_CHECKING:
+    from cltensor import nn as nn
+else:
+
+    def __getattr__(name: str) -> object:
+        if name != "nn":
+            raise AttributeError(f"module 'cltensor' has no attribute {name!r}")
+        return _importlib.import_module("cltensor.nn")  # On first use, to keep importing quick.
+
 
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"

@@ -1,20 +1,22 @@
 // The matrix product for CPUs, on panels from matmul_cpu_pack.cl.
 //
-// A work-item is a whole thread's task. It holds ROWS x VECTORS vectors of sums in registers, and
-// for each depth adds one broadcast element of `a` per row times one line of `b`:
+// A work-item is a whole thread's task: DOWN panels of `a` by ACROSS panels of `b`. For one pair of
+// panels it holds ROWS x VECTORS vectors of sums in registers, and for each depth adds one
+// broadcast element of `a` per row times one line of `b`:
 //
 //                   b panel: [ vector 0 | vector 1 ]  one line for each depth
 //     a panel: [a0]          [   sum    |   sum    ]
 //              [a1]          [   sum    |   sum    ]
 //
-// It does so for PANELS panels of `a` in turn, while its panel of `b` stays in cache. An `a`
-// whose depths are contiguous can be read where it is, unpacked.
+// An `a` whose depths are contiguous can be read where it is, unpacked. The epilogue runs last, in
+// loops along the task's rows that are long enough for the compiler to vectorise.
 
 #define PACKS_A $packs_a
 #define ROWS $rows_at_once
 #define WIDTH $width
 #define VECTORS 2
-#define PANELS $panels
+#define DOWN $down
+#define ACROSS $across
 #define MULTIPLY_ADD(x, y, z) $multiply_add
 
 typedef $T T;
@@ -27,49 +29,53 @@ void matmul_cpu($parameters) {
     $locate_tile
     $locate_operands
     const index_t depth_begin = split * $split_depth, depth_end = min(depth_begin + $split_depth, $depth);
-    const index_t column_end = $columns, lane_step = 1;
-    const bool is_whole = false;
-    global const Vector *b_panel = (global const Vector *)$b_packed
-        + ((batch * $b_batch_blocks + tile_column) * $depth + depth_begin) * VECTORS;
+    const index_t first_row = tile_row * DOWN * ROWS, first_column = tile_column * ACROSS * VECTORS * WIDTH;
+    const index_t height = min((index_t)(DOWN * ROWS), $rows - first_row);
+    const index_t width = min((index_t)(ACROSS * VECTORS * WIDTH), $columns - first_column);
+    union { Vector vectors[ACROSS][VECTORS]; T lanes[ACROSS * VECTORS * WIDTH]; } finished[DOWN * ROWS];
 
-    for (index_t panel = tile_row * PANELS; panel < min((tile_row + 1) * PANELS, $a_blocks); panel++) {
-        global const Vector *lines = b_panel;
-        Vector sums[ROWS][VECTORS];
-        UNROLL for (int i = 0; i < ROWS; i++)
-            UNROLL for (int j = 0; j < VECTORS; j++) sums[i][j] = (Vector)(0);
-
-        for (index_t depth = depth_begin, count; depth < depth_end; depth += count) {
-            global const T *rows[ROWS];
-#if PACKS_A
-            count = depth_end - depth;
+    for (int across = 0; across * VECTORS * WIDTH < width; across++)
+        for (int down = 0; down * ROWS < height; down++) {
+            const index_t b_panel = batch * $b_batch_blocks + tile_column * ACROSS + across;
+            global const Vector *lines = (global const Vector *)$b_packed + (b_panel * $depth + depth_begin) * VECTORS;
+            Vector sums[ROWS][VECTORS];
             UNROLL for (int i = 0; i < ROWS; i++)
-                rows[i] = $a_packed + ((batch * $a_batch_blocks + panel) * $depth + depth) * ROWS + i;
+                UNROLL for (int j = 0; j < VECTORS; j++) sums[i][j] = (Vector)(0);
+
+            for (index_t depth = depth_begin, count; depth < depth_end; depth += count) {
+                global const T *rows[ROWS];
+#if PACKS_A
+                const index_t a_panel = batch * $a_batch_blocks + tile_row * DOWN + down;
+                count = depth_end - depth;
+                UNROLL for (int i = 0; i < ROWS; i++) rows[i] = $a_packed + (a_panel * $depth + depth) * ROWS + i;
 #else
-            // One segment is one tap of a convolution. Padding reads the last panel of `b`: zeros.
-            count = min(a.segment - (depth == depth_begin ? depth % a.segment : 0), depth_end - depth);
-            UNROLL for (int i = 0; i < ROWS; i++) {
-                index_t at;
-                const bool is_present = a_locate(a, min(panel * ROWS + i, a.outers - 1), depth, &at);
-                rows[i] = is_present ? a.data + at : $b_packed + ($b_count - 1) * $depth * VECTORS * WIDTH;
-            }
-#endif
-            _Pragma("unroll 4")
-            for (index_t k = 0; k < count; k++, lines += VECTORS)
+                // A segment is one tap of a convolution. Padding reads the last panel of `b`: zeros.
+                global const T *zeros = $b_packed + ($b_count - 1) * $depth * VECTORS * WIDTH;
+                count = min(a.segment - (depth == depth_begin ? depth % a.segment : 0), depth_end - depth);
                 UNROLL for (int i = 0; i < ROWS; i++) {
-                    const Vector element = (Vector)(rows[i][PACKS_A ? k * ROWS : k]);
-                    UNROLL for (int j = 0; j < VECTORS; j++)
-                        sums[i][j] = MULTIPLY_ADD(element, lines[j], sums[i][j]);
+                    index_t at;
+                    const index_t row = min(first_row + down * ROWS + i, a.outers - 1);
+                    rows[i] = a_locate(a, row, depth, &at) ? a.data + at : zeros;
                 }
+#endif
+                _Pragma("unroll 4")
+                for (index_t k = 0; k < count; k++, lines += VECTORS)
+                    UNROLL for (int i = 0; i < ROWS; i++) {
+                        const Vector element = (Vector)(rows[i][PACKS_A ? k * ROWS : k]);
+                        UNROLL for (int j = 0; j < VECTORS; j++)
+                            sums[i][j] = MULTIPLY_ADD(element, lines[j], sums[i][j]);
+                    }
+            }
+            UNROLL for (int i = 0; i < ROWS; i++)
+                UNROLL for (int j = 0; j < VECTORS; j++) finished[down * ROWS + i].vectors[across][j] = sums[i][j];
         }
 
-        union { Vector vectors[ROWS][VECTORS]; T lanes[ROWS][VECTORS][WIDTH]; } finished;
-        UNROLL for (int i = 0; i < ROWS; i++)
-            UNROLL for (int j = 0; j < VECTORS; j++) finished.vectors[i][j] = sums[i][j];
-        for (int i = 0; i < ROWS; i++)
-            for (int j = 0; j < VECTORS; j++) {
-                const index_t row = panel * ROWS + i, column = (tile_column * VECTORS + j) * WIDTH;
-                const T *product = finished.lanes[i][j];
-                if (row < $rows && column < column_end) $epilogue
-            }
-    }
+    const index_t column_end = $columns, lane_step = 1;
+    const bool is_whole = true;
+    for (index_t i = 0; i < height; i++)
+        for (index_t j = 0; j < width; j++) {
+            const index_t row = first_row + i, column = first_column + j;
+            const T *product = finished[i].lanes + j;
+            $epilogue
+        }
 }

@@ -39,7 +39,7 @@ def record(
     if len(_recorded) > _MOST_RECORDED:
         with lock:
             if len(pending_nodes()) > _MOST_RECORDED // 2:
-                _settle(keep=node)
+                _settle(is_asked=False, keep=node)
     return node
 
 
@@ -72,7 +72,7 @@ def release_memory(device: Device) -> None:
     """After much allocation, run recorded work, since it may be all that keeps its inputs alive."""
     if device.memory_has_grown():
         with lock:
-            _settle()
+            _settle(is_asked=False)
             device.trim_pool()
 
 
@@ -83,7 +83,7 @@ def synchronize() -> None:
     used.
     """
     with lock:
-        _settle()
+        _settle(is_asked=True)
     for device in known_devices:
         if device.has_work:
             device.wait()
@@ -103,15 +103,19 @@ def evaluate_if_worthwhile(node: Node) -> None:
     run(sketch, sketch.reference_counts(), is_optional=True)
 
 
-def _settle(keep: Node | None = None) -> None:
+def _settle(is_asked: bool, keep: Node | None = None) -> None:
     # Newest first, so that a result is evaluated before, and fused with, its intermediates.
     count = len(_recorded)
     survivors = []
     for link in reversed(_recorded[:count]):
         node = link()
         if node is not None and node.op is not None and not _is_constant(node):
-            if node is not keep:
-                evaluate_if_worthwhile(node)
+            try:
+                if node is not keep:
+                    evaluate_if_worthwhile(node)
+            except MemoryError:
+                if is_asked:  # Otherwise it is an error only for whoever comes to need this node.
+                    raise
             if node.op is not None:
                 survivors.append(link)
     _recorded[:count] = reversed(survivors[: _MOST_RECORDED // 4])

@@ -50,7 +50,9 @@ class Value:
         if type(self.op) is Matmul:
             self.products = frozenset([self])
         if isinstance(self.op, Signature | Layout):
-            self.products = self.products.union(*(v.products for v in sources if v.size == self.size))
+            self.products = self.products.union(
+                *(v.products for v in sources if v.size == self.size)
+            )
             self.follows_reduction = any(
                 v.follows_reduction and v.size >= self.size for v in sources
             )

@@ -3,18 +3,21 @@
 from math import prod
 from typing import Literal
 
-from cltensor._compiler.graph import Matmul, Node, Window, locate
+from cltensor._compiler.graph import Matmul, Node, Window, locate, view
 from cltensor._compiler.schedule import evaluate, record_nodes
 from cltensor._core.dtypes import compute_dtype
+from cltensor._core.layout import Layout, contiguous
 from cltensor._core.shapes import Shape, check_shape
 from cltensor._ops.activations import Activation, activate
+from cltensor._ops.concatenate import concatenate
 from cltensor._ops.elementwise import binary, cast, constant, copy, device_of
 from cltensor._ops.matmul import matmul
 from cltensor._ops.matmul_cores import choose_method, forced_core
 from cltensor._ops.primitives import ADD
 from cltensor._ops.views import permute, reshape
 
-#: With fewer channels than this, a GPU reads the images in whatever order they are stored.
+#: With fewer channels than this, a GPU reads the images in whatever order they are stored, and a
+#: CPU widens their pixels.
 _FEW_CHANNELS = 8
 
 
@@ -41,9 +44,12 @@ def convolve(
         method = Matmul("depthwise", window=window)
         result = _record(method, (_channels_last(x), filters), (rows, outputs))
     else:
-        images, share = _channels_last(x), outputs // groups
+        images, share = x, outputs // groups
         if device.traits.kind == "cpu":  # Its core reads the images without converting them.
             images, weight = cast(images, dtype), cast(weight, dtype)
+            if groups == 1 and channels < _FEW_CHANNELS:
+                images, window = _with_wide_pixels(images, window)
+        images = _channels_last(images)
         filters = permute(reshape(permute(weight, (0, 2, 3, 1)), (groups, share, depth)), (0, 2, 1))
         sizes = (groups, rows, share)
         method = choose_method(
@@ -85,6 +91,26 @@ def _channels_last(x: Node) -> Node:
     if channels == 1 or locate(x)[1].strides[3] == 1:
         return x
     return x if channels < _FEW_CHANNELS and x.device.traits.kind == "gpu" else copy(x)
+
+
+def _with_wide_pixels(x: Node, window: Window) -> tuple[Node, Window]:
+    """The same convolution with each row of taps as one tap, over overlapping, wider pixels.
+
+    A CPU looks up every tap, which is too slow if one is only the three channels of a colour.
+    """
+    batch, height, width, channels = x.shape
+    size, output, stride, dilation, left, spacing = (pair[1] for pair in window)
+    if dilation > 1 or spacing > 1 or left < 0:
+        return x, window
+    right = max((output - 1) * stride + size - left - width, 0)
+    before, after = (
+        constant(0, (batch, height, n, channels), x.dtype, x.device) for n in (left, right)
+    )
+    padded = concatenate([before, x, after], 2)
+    strides = (*contiguous(padded.shape).strides[:2], stride * channels, 1)
+    wide = view(padded, Layout((batch, height, output, size * channels), strides))
+    down = [pair[0] for pair in window]
+    return wide, Window(*zip(down, (1, output, 1, 1, 0, 1), strict=True))
 
 
 def _record(method: Matmul, operands: tuple[Node, ...], shape: Shape) -> Node:

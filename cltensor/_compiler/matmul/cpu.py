@@ -6,7 +6,8 @@ from cltensor._core.shapes import ceil_divide
 _VECTORS = 2
 #: Rows of two vectors of sums, by vector size: AVX2 has 16 registers, AVX-512 and NEON have 32.
 _ROWS = {16: 8, 32: 6, 64: 12}
-_PANELS = 8
+#: The rows and columns of one task.
+TASK = (48, 64)
 _BAND = 4
 _PIECE = 256
 
@@ -41,8 +42,8 @@ def lower_on_cpu(problem: Problem) -> None:
         locate_operands=problem.locate_operands(writer, is_packing=True),
     )
 
-    writer = problem.writer(lanes=width)
-    locate_tile, tiles = problem.locate_tile(writer, _PANELS * rows, columns, _BAND)
+    writer = problem.writer()
+    locate_tile, tiles = problem.locate_tile(writer, *TASK, _BAND)
     writer.arguments.launch(
         "matmul_cpu",
         (tiles,),
@@ -53,7 +54,8 @@ def lower_on_cpu(problem: Problem) -> None:
         width=width,
         packs_a=packs_a,
         locate_operands="" if packs_a else problem.locate_operands(writer),
-        panels=_PANELS,
+        down=TASK[0] // rows,
+        across=TASK[1] // columns,
         locate_tile=locate_tile,
         rows=writer.count("row"),
         columns=writer.count("column"),

@@ -1,6 +1,7 @@
 """Picks the core, tile and split for a product from its sizes."""
 
 from cltensor._compiler.graph import Matmul, Window
+from cltensor._compiler.matmul.cpu import TASK
 from cltensor._compiler.matmul.problem import SPLIT_GRAIN
 from cltensor._compiler.matmul.tensor_cores import BLOCK, DEPTH_TILE
 from cltensor._compiler.matmul.tiles import SHAPE_CLASSES, tile_for
@@ -68,7 +69,7 @@ def method_on(
     """
     batches, rows, columns, depth = sizes
     if core == "cpu":
-        tasks = batches * ceil_divide(rows, 48) * ceil_divide(columns, 16)
+        tasks = batches * ceil_divide(rows, TASK[0]) * ceil_divide(columns, TASK[1])
         pieces = max(min(4 * device.traits.compute_units // tasks, depth // 4096), 1)
         is_direct = is_along_depth and operand == dtype and (window is not None or columns <= 2048)
         return Matmul(core, splits=pieces, is_direct=is_direct, window=window)
