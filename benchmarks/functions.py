@@ -51,7 +51,7 @@ _PLAIN = {
 }
 #: Functions that are called with each axis in turn.
 _OVER_AXES = {
-    "f": "cumulative_sum sort argsort linalg.vector_norm",
+    "f": "cumulative_sum sort linalg.vector_norm",
     "n": "cumulative_prod prod",
     "b": "count_nonzero",
     "t": "all",
@@ -261,6 +261,10 @@ def _calls() -> Iterator[Call]:
                 get = attrgetter(name)
                 run = lambda xp, x, get=get, axis=axis: get(xp)(x, axis=axis)  # noqa: E731
                 yield Call(f"{name} axis {axis}", kinds, run)
+    for axis in (0, 1):
+        yield Call(
+            f"argsort axis {axis}", "f", lambda xp, x, a=axis: xp.argsort(x, axis=a, stable=True)
+        )
     for name in ("sum", "mean", "min", "max", "argmin", "argmax", "var", "std"):
         yield Call(name, "u", lambda xp, x, name=name: getattr(xp, name)(x, axis=1))
     yield from _OTHERS

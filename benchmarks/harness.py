@@ -103,13 +103,23 @@ def median_seconds(run: Callable[[], Any], finish: Callable[[Any], object]) -> f
         finish(run())
         return time.perf_counter() - start
 
+    _wait_until_idle()
     once()
     warm = once()
-    if warm < 0.01:  # Small expressions are fused from their third run.
-        warm = min(once() for _ in range(3))
+    if warm < 0.01:  # Small expressions are fused from their third run, and cores wake slowly.
+        warm = min(once() for _ in range(min(max(int(0.005 / warm), 3), 50)))
     return statistics.median(
         once() for _ in range(min(max(int(_SECONDS_PER_TIMING / warm), 5), 300))
     )
+
+
+def _wait_until_idle() -> None:
+    """Let another library's worker threads stop spinning, as they do for a while after a call."""
+    for _ in range(50):
+        start = time.process_time()
+        time.sleep(0.01)
+        if time.process_time() - start < 0.002:
+            return
 
 
 @lru_cache(40)

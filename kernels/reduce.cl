@@ -28,6 +28,9 @@ kernel
 #if CPU_TEAM
 __attribute__((reqd_work_group_size(CPU_TEAM, 1, 1)))
 #endif
+#if CPU_TEAM == 32  // A vector of bytes. Unasked, Intel's compiler takes as many as it would floats.
+__attribute__((intel_reqd_sub_group_size(32)))
+#endif
 void reduce($parameters) {
     $enter
     const int width = ON_GPU ? get_local_size(0) : CPU_TEAM;

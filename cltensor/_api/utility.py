@@ -1,12 +1,14 @@
 """Utility functions."""
 
 import operator
+from functools import partial
 
 from cltensor._core.shapes import Axes, check_axis
 from cltensor._core.slicing import along
 from cltensor._ops import reduce
 from cltensor._ops.concatenate import concatenate
 from cltensor._ops.elementwise import binary
+from cltensor._ops.ordering import in_memory_order
 from cltensor._ops.primitives import NOT_EQUAL, SUBTRACT
 from cltensor._ops.views import broadcast, select
 from cltensor._tensor import Tensor, as_node, read, wrap
@@ -49,5 +51,7 @@ def diff(
     primitive = NOT_EQUAL if node.dtype.kind == "b" else SUBTRACT
     later, earlier = along(axis, slice(1, None)), along(axis, slice(-1))
     for _ in range(min(n, node.shape[axis])):
-        node = binary(primitive, select(node, later), select(node, earlier))
+        node = in_memory_order(
+            partial(binary, primitive), select(node, later), select(node, earlier)
+        )
     return wrap(node)

@@ -23,7 +23,7 @@ from cltensor._runtime.device import Traits
 
 #: An expanded value with more uses than this is stored, or a stencil's cost would multiply.
 _MOST_RECOMPUTATIONS = 8
-#: In a kernel this large, a costly value that is broadcast is worth a launch of its own.
+#: In a kernel this large, a costly or scattered value that is broadcast is worth a launch of its own.
 _LARGE_KERNEL = 1 << 20
 _MOST_SHARING_PIECES = 4
 _LONGEST_LOOP = 1024
@@ -161,26 +161,27 @@ class _Planner:
         return True
 
     def _pays(self, value: Value, uses: list[Use]) -> bool:
-        if value.is_view or value.op is POSITION or value.op is ADDRESS:
+        group, place = uses[0]
+        points = prod(group.work.lengths)
+        is_much_repeated = points >= max(_LARGE_KERNEL, 4 * value.size)
+        if value.is_view:  # A product's grid has its depth, but it packs its operands itself.
+            return group.has_product or not (is_much_repeated and _is_scattered_input(value))
+        if value.op is POSITION or value.op is ADDRESS:
             return True
-        if any(_operations(group) >= self.most_operations for group, _ in uses):
+        if any(_operations(other) >= self.most_operations for other, _ in uses):
             return False
         if value.is_free:
             return True
-        if type(value.op) is Signature and value.op.writes:  # Its effects must all happen.
-            return (
-                any(_covers(group.work, place, value) for group, place in uses) and len(uses) == 1
-            )
-        if len(value.products) == 1 and any(g.claimed - value.products for g, _ in uses):
+        if type(value.op) is Signature and value.op.writes:  # Its effects must all happen, once.
+            return len(uses) == 1 and _covers(group.work, place, value) and not is_much_repeated
+        if len(value.products) == 1 and any(other.claimed - value.products for other, _ in uses):
             return False  # Another product's epilogue belongs in that product's kernel.
         if value.is_expanded:
             return len(uses) <= _MOST_RECOMPUTATIONS
         if len(uses) > 1:
             return _is_plain_conversion(value) and len(uses) <= _MOST_RECOMPUTATIONS
-        if type(value.op) is Signature and value.op.is_costly and not value.follows_reduction:
-            points = prod(uses[0][0].work.lengths)
-            return points < _LARGE_KERNEL or points < 4 * value.size
-        return True
+        is_costly = type(value.op) is Signature and value.op.is_costly
+        return not (is_costly and is_much_repeated and not value.follows_reduction)
 
     def _store(self, value: Value) -> None:
         """Give `value` a kernel of its own."""
@@ -354,6 +355,13 @@ def _covers(work: Work, place: Place, value: Value) -> bool:
 
 def _operations(group: Group) -> int:
     return sum(not value.is_view for value, _ in group.members)
+
+
+def _is_scattered_input(value: Value) -> bool:
+    """Whether `value` is a view of an input that has a cache line, or most of one, to an element."""
+    holder, (shape, strides, _) = value.locate()
+    steps = [abs(stride) for length, stride in zip(shape, strides, strict=True) if length > 1]
+    return holder.op is None and min(steps, default=0) >= 8
 
 
 def _is_plain_conversion(value: Value) -> bool:

@@ -11,6 +11,7 @@ from cltensor._core.slicing import along
 from cltensor._ops.concatenate import concatenate, concatenate_in_memory_order
 from cltensor._ops.elementwise import call, copy
 from cltensor._ops.gather import gather
+from cltensor._ops.ordering import arranged, restored, shared_order
 from cltensor._ops.views import coordinate, positions, reshape, select
 
 #: Moves the position `$a` by `$d` if the index `$b` is below the shift `$c`, and otherwise by `$e`.
@@ -22,6 +23,9 @@ def roll(x: Node, shifts: Mapping[int, int]) -> Node:
     base, layout = locate(x)
     if not layout.size or not shifts:
         return copy(x)
+    if order := shared_order([x]):
+        moved = {order.index(axis): shift for axis, shift in shifts.items()}
+        return restored(roll(arranged(x, order), moved), order)
     last = len(x.shape) - 1
     if last in shifts and x.dtype.itemsize < 4 and x.device.traits.kind == "cpu":
         # CPUs gather narrow elements one at a time, several times slower than an extra copy.
