@@ -36,7 +36,7 @@ _PLAIN = {
     "f": "abs asinh atan ceil cos cosh exp expm1 floor isfinite isinf isnan negative round sign "
     "signbit sin sinh square tan tanh trunc tril triu diff unique_values "
     "ones_like zeros_like linalg.matrix_norm fft.fftshift fft.ifftshift "
-    "fft.rfft fft.rfftn fft.ihfft",
+    "fft.rfft fft.rfft2 fft.rfftn fft.ihfft",
     "ff": "add atan2 copysign equal greater greater_equal hypot less less_equal logaddexp maximum "
     "minimum multiply not_equal subtract vecdot",
     "gu": "divide pow",
@@ -46,7 +46,8 @@ _PLAIN = {
     "b": "logical_not nonzero",
     "bb": "logical_and logical_or logical_xor",
     "bff": "where",
-    "c": "abs exp sqrt fft.fft fft.ifft fft.fftn fft.ifftn fft.irfft fft.irfftn fft.hfft",
+    "c": "abs exp sqrt fft.fft fft.ifft fft.fft2 fft.ifft2 fft.irfft2 "
+    "fft.fftn fft.ifftn fft.irfft fft.irfftn fft.hfft",
     "cc": "multiply divide",
 }
 #: Functions that are called with each axis in turn.

@@ -76,6 +76,8 @@ def measure(case: Case, ours: Library, peers: Sequence[Library]) -> dict[str, An
         name, time_rival = case.rival
         rival = time_rival(*[_on_host(spec, seed) for seed, spec in enumerate(case.inputs)])
         seconds = {} if rival is None else {name: rival}
+    if any(peer.name == "numpy" for peer in peers):
+        _wait_until_idle()
     own = median_seconds(call(ours), ours.finish)
     error = None
     if able and case.tolerance is not None:
@@ -103,7 +105,6 @@ def median_seconds(run: Callable[[], Any], finish: Callable[[Any], object]) -> f
         finish(run())
         return time.perf_counter() - start
 
-    _wait_until_idle()
     once()
     warm = once()
     if warm < 0.01:  # Small expressions are fused from their third run, and cores wake slowly.
@@ -114,7 +115,7 @@ def median_seconds(run: Callable[[], Any], finish: Callable[[Any], object]) -> f
 
 
 def _wait_until_idle() -> None:
-    """Let another library's worker threads stop spinning, as they do for a while after a call."""
+    """Let a CPU peer's worker threads stop spinning, as they do for a while after a call."""
     for _ in range(50):
         start = time.process_time()
         time.sleep(0.01)
@@ -122,7 +123,7 @@ def _wait_until_idle() -> None:
             return
 
 
-@lru_cache(40)
+@lru_cache(64)
 def _on_host(spec: Input, seed: int) -> np.ndarray:
     random, dtype = np.random.default_rng(seed), np.dtype(spec.dtype)
     if dtype.kind == "b":
@@ -138,7 +139,7 @@ def _on_host(spec: Input, seed: int) -> np.ndarray:
     return np.asarray(values, dtype)
 
 
-@lru_cache(100)
+@lru_cache(192)
 def _resident(library: Library, spec: Input, seed: int) -> Any:
     return library.upload(_on_host(spec, seed))
 

@@ -15,15 +15,14 @@ typedef $T$lanes Vector;
 
 // Lane `i` is channel `(column + i) / multiplier`, or the last channel where there is none.
 INLINE Vector load_channels(
-    global const $stored *pixel, index_t stride, index_t multiplier, index_t column, index_t column_end
+    global const $stored *pixel, bool is_aligned, index_t stride, uint multiplier, index_t column, index_t end
 ) {
     union { $stored$lanes vector; $stored lane[LANES]; } stored;
-#if $aligned
-    stored.vector = *(global const $stored$lanes *)(pixel + column);
-#else
-    UNROLL for (int i = 0; i < LANES; i++)
-        stored.lane[i] = pixel[min(column + i, column_end - 1) / multiplier * stride];
-#endif
+    if (is_aligned)
+        stored.vector = *(global const $stored$lanes *)(pixel + column);
+    else
+        UNROLL for (int i = 0; i < LANES; i++)
+            stored.lane[i] = pixel[(index_t)((unsigned_index_t)min(column + i, end - 1) / multiplier) * stride];
     union { Vector vector; T lane[LANES]; } channels;
     UNROLL for (int i = 0; i < LANES; i++) {
         const $stored value = stored.lane[i];
@@ -55,13 +54,13 @@ kernel $attributes void slide($parameters) {
                     const bool is_present = locate_tap(
                         images, pixel, down * DILATION_DOWN, across * DILATION_ACROSS + i, &at);
                     inputs[i] = is_present
-                        ? load_channels($a + at, $channel_stride, $multiplier, column, column_end)
+                        ? load_channels($a + at, $aligned, $channel_stride, $multiplier, column, column_end)
                         : (Vector)($identity);
                 }
                 UNROLL for (int tap = 0; tap < TAPS; tap++) {
 #if IS_WEIGHTED
                     const index_t at = (down * WINDOW_WIDTH + across + tap) * $tap_stride;
-                    const Vector weight = load_channels($b + at, $weight_stride, 1, column, column_end);
+                    const Vector weight = load_channels($b + at, $weights_aligned, $weight_stride, 1, column, column_end);
 #else
                     const Vector weight = (Vector)(0);
 #endif

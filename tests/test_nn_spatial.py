@@ -184,6 +184,22 @@ def test_conv_transpose2d(device, data, layout, size, stride, dilation, channels
     assert same.shape[2:] == (5 * stride[0], 6 * stride[1])
 
 
+@pytest.mark.parametrize(("size", "stride"), [(2, 2), (4, 2), (3, 3), (6, 3)])
+def test_a_transposed_convolution_by_phases_equals_one_by_taps(device, size, stride):
+    x = ct.asarray(small_integers((2, 9, 5, 6), ct.float32))
+    weight, bias = small_integers((9, 4, size, 2), ct.float32, 1), ct.arange(4, dtype=ct.float32)
+    # A last row of zero taps adds only a row of bias, but makes the phases uneven.
+    uneven = np.pad(weight, [(0, 0), (0, 0), (0, 1), (0, 0)])
+    for padding in range(size + 1):
+        got, longer = (
+            functional.conv_transpose2d(
+                x, ct.asarray(w), bias, (stride, 2), (padding, 1), activation="relu"
+            )
+            for w in (weight, uneven)
+        )
+        assert_equal(got, longer.numpy()[:, :, :-1])
+
+
 def test_a_residual_block_adds_no_launch_to_its_convolution(device):
     x = ct.moveaxis(ct.asarray(random_array((2, 24, 24, 16), ct.float32)), -1, 1)
     weight, *vectors = (ct.asarray(random_array(s, ct.float32)) for s in [(16, 16, 3, 3), 16, 16])

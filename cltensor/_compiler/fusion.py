@@ -7,88 +7,28 @@ fuses as index arithmetic.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 from math import prod
-from typing import NamedTuple
 
 from cltensor._compiler import terms
 from cltensor._compiler.copies import LARGEST_PIECE, Copies, Piece
 from cltensor._compiler.graph import ADDRESS, POSITION, WRITE, Concatenate, Matmul, Reduce
+from cltensor._compiler.groups import Group, Place, Recipe, Use, finish
 from cltensor._compiler.primitive import Signature
-from cltensor._compiler.terms import Access, Storage, Store, Term, Work
+from cltensor._compiler.terms import Storage, Work
 from cltensor._compiler.values import Graph, Value
-from cltensor._core.layout import Layout, compose, contiguous
+from cltensor._core.layout import Layout, contiguous
 from cltensor._core.shapes import Shape
 from cltensor._runtime.device import Traits
 
 #: An expanded value with more uses than this is stored, or a stencil's cost would multiply.
 _MOST_RECOMPUTATIONS = 8
-#: In a kernel this large, a costly or scattered value that is broadcast is worth a launch of its own.
+#: In a kernel this large, a broadcast value that is costly or scattered is worth its own launch.
 _LARGE_KERNEL = 1 << 20
 _MOST_SHARING_PIECES = 4
 _LONGEST_LOOP = 1024
 #: Several passes over a row are one kernel if the row stays in cache between them.
 _LONGEST_FUSED_ROW = 1 << 15
 _SHORT_ROW = 1 << 12
-
-
-class Place(NamedTuple):
-    """Which element of a value, counted in C order, each point of a kernel's grid reads."""
-
-    strides: tuple[tuple[int, int], ...]  # (axis, stride), without the zeros
-    offset: int = 0
-
-    @staticmethod
-    def of(layout: Layout) -> "Place":
-        pairs = enumerate(zip(layout.shape, layout.strides, strict=True))
-        return Place(tuple((a, s) for a, (n, s) in pairs if s and n > 1), layout.offset)
-
-    @property
-    def axes(self) -> list[int]:
-        return [axis for axis, _ in self.strides]
-
-    def access(self, storage: Storage | None) -> Access:
-        return Access(storage, dict(self.strides), self.offset)
-
-    def through(self, view: Layout, work: Work) -> "Place | None":
-        """The place in what `view` is a view of."""
-        strides = dict(self.strides)
-        grid = tuple(strides.get(axis, 0) for axis in range(len(work.lengths)))
-        composed = compose(view, Layout(tuple(work.lengths), grid, self.offset))
-        return None if composed is None else Place.of(composed)
-
-    def before_reducing(self, axes: list[int], work: Work) -> "Place":
-        """The place in an operand whose trailing axes, `axes` of the grid, are reduced."""
-        count = work.size(axes)
-        strides = {axis: stride * count for axis, stride in self.strides}
-        strides |= terms.dense_strides(work, axes)
-        return Place(tuple(sorted(strides.items())), self.offset * count)
-
-
-@dataclass(eq=False)
-class Group:
-    """The values that one kernel computes."""
-
-    work: Work
-    #: Where each stored value goes, and which element of it that is.
-    outputs: list[tuple[Access, Value, Place]] = field(default_factory=list)
-    members: "dict[tuple[Value, Place], Recipe]" = field(default_factory=dict)
-    has_product: bool = False
-    #: The one matrix product whose epilogue this is to be.
-    claimed: frozenset[Value] = frozenset()
-
-
-class Recipe(NamedTuple):
-    """How a value is computed inside a kernel."""
-
-    #: Where its value operands are read.
-    places: list[Place]
-    loop_axis: int | None = None
-    #: The batch, row and column axes of a matrix product, and the image axes of a convolution.
-    roles: tuple[list[int], ...] = ()
-
-
-Use = tuple[Group, Place]
 
 
 def fuse(
@@ -102,7 +42,7 @@ def fuse(
     for value in reversed(graph.values):
         if value.op is not None:
             planner.visit(value)
-    return [_finish(g) if isinstance(g, Group) else g for g in reversed(planner.groups)]
+    return [finish(g) if isinstance(g, Group) else g for g in reversed(planner.groups)]
 
 
 class _Planner:
@@ -358,7 +298,7 @@ def _operations(group: Group) -> int:
 
 
 def _is_scattered_input(value: Value) -> bool:
-    """Whether `value` is a view of an input that has a cache line, or most of one, to an element."""
+    """Whether `value` is a view of an input whose elements lie far apart."""
     holder, (shape, strides, _) = value.locate()
     steps = [abs(stride) for length, stride in zip(shape, strides, strict=True) if length > 1]
     return holder.op is None and min(steps, default=0) >= 8
@@ -370,38 +310,3 @@ def _is_plain_conversion(value: Value) -> bool:
         return False
     (source,) = value.value_operands
     return source.locate()[0].op is None
-
-
-def _finish(group: Group) -> Work:
-    """Turn the group's members into terms."""
-    made: dict[tuple[Value, Place], Term] = {}
-
-    def term(value: Value, place: Place) -> Term:
-        if (value, place) not in made:
-            made[value, place] = make(value, place)
-        return made[value, place]
-
-    def make(value: Value, place: Place) -> Term:
-        recipe = group.members.get((value, place))
-        if recipe is None or value.op is POSITION:
-            return place.access(None if recipe else value.storage)
-        if value.op is ADDRESS:
-            storage = value.value_operands[0].storage
-            assert storage is not None
-            return terms.Pointer(storage, value.dtype)
-        read = [term(v, at) for v, at in zip(value.value_operands, recipe.places, strict=True)]
-        if value.is_view:
-            return read[0]
-        if type(value.op) is Matmul:
-            return terms.Product(value.op, read, value.dtype, *recipe.roles)
-        if type(value.op) is Reduce:
-            reducer = value.op.reducer
-            return terms.Fold(reducer, read, value.dtype, reducer.result, recipe.loop_axis)
-        operands = [
-            read.pop(0) if isinstance(operand, Value) else terms.Number(operand, dtype)
-            for operand, dtype in zip(value.operands, value.op.operands, strict=True)
-        ]
-        return terms.Apply(value.op, operands, value.dtype)
-
-    group.work.stores = [Store(target, term(value, at)) for target, value, at in group.outputs]
-    return group.work

@@ -1,5 +1,6 @@
 """Convolution and pooling of (batch, height, width, channels) images."""
 
+import operator
 from math import prod
 from typing import Literal
 
@@ -7,14 +8,14 @@ from cltensor._compiler.graph import Matmul, Node, Window, locate, view
 from cltensor._compiler.schedule import evaluate, record_nodes
 from cltensor._core.dtypes import compute_dtype
 from cltensor._core.layout import Layout, contiguous
-from cltensor._core.shapes import Shape, check_shape
+from cltensor._core.shapes import Shape, ceil_divide, check_shape
 from cltensor._ops.activations import Activation, activate
 from cltensor._ops.concatenate import concatenate
 from cltensor._ops.elementwise import binary, cast, constant, copy, device_of
 from cltensor._ops.matmul import matmul
 from cltensor._ops.matmul_cores import choose_method, forced_core
 from cltensor._ops.primitives import ADD
-from cltensor._ops.views import permute, reshape
+from cltensor._ops.views import broadcast, permute, reshape, select
 
 #: With fewer channels than this, a GPU reads the images in whatever order they are stored, and a
 #: CPU widens their pixels.
@@ -39,6 +40,8 @@ def convolve(
     elif groups == 1 and window == Window((1, 1), (x.shape[1], x.shape[2])):
         filters = permute(reshape(weight, (outputs, channels)), (1, 0))
         return reshape(matmul(reshape(x, (rows, channels)), filters, bias, activation), shape)
+    elif groups == 1 and _has_even_phases(window):
+        return _convolve_phases(x, weight, window, bias, activation)
     elif channels == 1 and groups > 1:
         filters = copy(permute(reshape(weight, (outputs, depth)), (1, 0)))
         method = Matmul("depthwise", window=window)
@@ -91,6 +94,46 @@ def _channels_last(x: Node) -> Node:
     if channels == 1 or locate(x)[1].strides[3] == 1:
         return x
     return x if channels < _FEW_CHANNELS and x.device.traits.kind == "gpu" else copy(x)
+
+
+def _has_even_phases(window: Window) -> bool:
+    is_plain = window.stride == window.dilation == (1, 1) != window.spacing
+    return is_plain and not any(map(operator.mod, window.size, window.spacing))
+
+
+def _convolve_phases(
+    x: Node, weight: Node, window: Window, bias: Node | None, activation: Activation
+) -> Node:
+    """A transposed convolution without its absent taps.
+
+    Along an axis, the outputs take turns at every `spacing`th tap. Each such phase becomes further
+    output channels of one ordinary convolution, whose results are then interleaved.
+    """
+    outputs, channels = weight.shape[:2]
+    (down, across), taps, spans, befores, crops = window.spacing, [], [], [], []
+    for size, output, _, _, before, spacing in zip(*window, strict=True):
+        start = spacing - 1 - before % spacing
+        taps.append(size // spacing)
+        spans.append(ceil_divide(start + output, spacing))
+        befores.append(before // spacing)
+        crops.append(slice(start, start + output))
+    by_phase = permute(
+        reshape(weight, (outputs, channels, taps[0], down, taps[1], across)), (3, 5, 0, 1, 2, 4)
+    )
+    by_phase = select(by_phase, (slice(None, None, -1),) * 2)
+    filters = reshape(by_phase, (down * across * outputs, channels, *taps))
+    if bias is not None:
+        bias = reshape(broadcast(bias, (down * across, outputs)), filters.shape[:1])
+    plain = Window((taps[0], taps[1]), (spans[0], spans[1]), before=(befores[0], befores[1]))
+    phases = reshape(
+        convolve(x, filters, plain, 1, bias, activation),
+        (x.shape[0], *spans, down, across, outputs),
+    )
+    joined = reshape(
+        permute(phases, (0, 1, 3, 2, 4, 5)),
+        (x.shape[0], spans[0] * down, spans[1] * across, outputs),
+    )
+    return select(joined, (slice(None), *crops))
 
 
 def _with_wide_pixels(x: Node, window: Window) -> tuple[Node, Window]:

@@ -30,13 +30,13 @@ def lower_sliding(problem: Problem) -> None:
     multiplier = problem.columns // channels.length
     is_aligned = multiplier == 1 and operands.moves_vectors(a, channels, lanes)
 
-    weights = dict.fromkeys(("b", "tap_stride", "weight_stride"), "")
+    weights = dict.fromkeys(("b", "tap_stride", "weight_stride", "weights_aligned"), "")
     if b := problem.operands.get("b"):
         columns = Run(problem.columns, tuple(product.columns)) if product.columns else channels
-        is_aligned &= operands.moves_vectors(b, columns, lanes)
         weights = {
             "b": operands.origin(writer, b),
             "tap_stride": writer.stride(b, problem.work.reduced[0]),
+            "weights_aligned": str(int(operands.moves_vectors(b, columns, lanes))),
             "weight_stride": writer.stride(b, columns.axis),
         }
 
@@ -72,7 +72,7 @@ def lower_sliding(problem: Problem) -> None:
         a=operands.origin(writer, a),
         images=operands.images(writer, a, product.image_axes, window),
         channel_stride=writer.stride(a, channel_axis),
-        multiplier=1 if multiplier == 1 else arguments.integer(multiplier, "multiplier"),
+        multiplier=multiplier,
         columns=writer.count("column"),
         stretches=arguments.integer(stretches, "stretches"),
         stretches_per_line=arguments.integer(per_line, "stretches_per_line"),
