@@ -37,6 +37,7 @@ from cltensor._runtime.transfers import check_download_allowed
 TensorLike: TypeAlias = "Tensor | Scalar | np.generic | NDArray[Any] | list[Any] | tuple[Any, ...]"
 
 _HOST_TYPES = (np.ndarray, np.generic, list, tuple, int, float, complex)
+_new = object.__new__
 
 #: `binary`, or one of its stand-ins from `arithmetic`.
 Recorder: TypeAlias = Callable[[Primitive, Any, Any], Node]
@@ -52,26 +53,31 @@ def _operators(
         node = self._node
         second = other._node if type(other) is Tensor else other
         if node is None or (type(second) is not Node and type(second) not in SCALAR_TYPES):
-            if not isinstance(other, (Tensor, *_HOST_TYPES)):
+            if not isinstance(other, _OPERAND_TYPES):
                 return NotImplemented
             return mapped(record, primitive, self._read(), as_operand(other, self.device))
-        result = object.__new__(Tensor)  # Neither is a view, which is the case to make quick.
+        result = _new(Tensor)  # Neither is a view, which is the case to make quick.
         result._node = record(primitive, node, second)
         result._view = None
         return result
 
     def reflected(self: "Tensor", other: Any, /) -> Any:
-        if not isinstance(other, (Tensor, *_HOST_TYPES)):
-            return NotImplemented
-        node = self._node or self._read()
-        return mapped(record, primitive, as_operand(other, node.device), node)
+        node = self._node
+        if node is None or type(other) not in SCALAR_TYPES:
+            if not isinstance(other, _OPERAND_TYPES):
+                return NotImplemented
+            return mapped(record, primitive, as_operand(other, self.device), self._read())
+        result = _new(Tensor)
+        result._node = record(primitive, other, node)
+        result._view = None
+        return result
 
     def in_place(self: "Tensor", other: Any, /) -> Any:
         if type(other) in SCALAR_TYPES:
             # `record` must see the scalar itself, so the tensor to combine with is a placeholder.
             unused = wrap(constant(False, (), bool_, self.device))
             self._assign(unused, lambda target, _: combine(target, other))
-        elif isinstance(other, (Tensor, *_HOST_TYPES)):
+        elif isinstance(other, _OPERAND_TYPES):
             self._assign(as_tensor(other, self.device), combine)
         else:
             return NotImplemented
@@ -349,7 +355,7 @@ class Tensor(Handle):
 
     def __contains__(self, value: TensorLike, /) -> bool:
         """Whether any element equals `value`."""
-        if not isinstance(value, (Tensor, *_HOST_TYPES)):
+        if not isinstance(value, _OPERAND_TYPES):
             return False
         return bool(wrap(every(read(self == value), None, keepdims=False, is_all=False)))
 
@@ -409,7 +415,7 @@ class Tensor(Handle):
 
     def __matmul__(self, other: TensorLike, /) -> "Tensor":
         """`cltensor.matmul(self, other)`."""
-        return self.matmul(other) if isinstance(other, (Tensor, *_HOST_TYPES)) else NotImplemented
+        return self.matmul(other) if isinstance(other, _OPERAND_TYPES) else NotImplemented
 
     def __rmatmul__(self, other: TensorLike, /) -> "Tensor":
         """`cltensor.matmul(other, self)`."""
@@ -444,6 +450,7 @@ class Tensor(Handle):
 
 
 wrap = Tensor._wrap
+_OPERAND_TYPES = (Tensor, *_HOST_TYPES)
 
 
 def mapped(record: Callable[..., Node], primitive: Primitive, *operands: Operand) -> Tensor:

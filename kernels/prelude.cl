@@ -5,6 +5,7 @@
 
 #define HAS_FLOAT64 $has_float64
 #define HAS_PTX $has_ptx
+#define VECTORISES_LOOPS $vectorises_loops
 
 #if HAS_FLOAT64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable

@@ -30,11 +30,23 @@ INLINE $T cos_$T($T a) {
     return cosine;
 }
 
+#if VECTORISES_LOOPS && $BITS == 32
+// PoCL vectorises exp but not tanh. The polynomial is a least-squares fit below 0.625.
+INLINE float tanh_float(float a) {
+    const float size = fabs(a), square = a * a;
+    const float terms[] = {-0.00581000466f, 0.0207311492f, -0.053767208f, 0.133317605f, -0.333332926f};
+    float series = terms[0];
+    UNROLL for (int i = 1; i < 5; i++) series = series * square + terms[i];
+    const float small = size + size * square * series, large = 1 - 2 / (exp(2 * size) + 1);
+    return copysign(size < 0.625f ? small : large, a);
+}
+#else
 // Past this bound the nearest value is 1, which PoCL's tanh never reaches, even at infinity.
 INLINE $T tanh_$T($T a) {
     const $T rough = tanh(a);
     return fabs(a) > ($BITS == 32 ? 9.1f : 19.1f) ? copysign(($T)1, a) : rough;
 }
+#endif
 
 INLINE $T logaddexp_$T($T a, $T b) {
     const $T gap = a == b ? 0 : fabs(a - b);  // Equal infinities have no difference.

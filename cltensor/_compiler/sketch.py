@@ -37,7 +37,7 @@ class Sketch:
         #: Python scalars and offsets: what can change without changing the plan.
         self.numbers: list[Any] = []
         self._seen: dict[Any, int] = {}
-        self.roots = tuple(map(self._visit, roots))
+        self.roots = tuple([self._visit(root) for root in roots])
 
     def reference_counts(self) -> tuple[int, ...]:
         """How many references each pending node has, plus `LIST_REFERENCES`.
@@ -66,13 +66,14 @@ class Sketch:
             entry = (None, op[0], node.dtype, (op[1], op[2] % MAX_ALIGNMENT))
         else:
             positions = []
-            scalars = []
+            scalars: tuple[Any, ...] = ()
             for operand in node.operands:
                 if type(operand) is Node:
-                    positions.append(self._visit(operand))
+                    known = seen.get(id(operand))
+                    positions.append(self._visit(operand) if known is None else known)
                 else:
                     positions.append(NUMBER)
-                    scalars.append(operand)
+                    scalars += (operand,)
             if scalars:
                 self.numbers += scalars
             self.pending.append(node)

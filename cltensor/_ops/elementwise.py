@@ -14,6 +14,9 @@ from cltensor._runtime.selection import default_real
 
 def apply(primitive: Primitive, *operands: Operand) -> Node:
     """`primitive` of nodes and Python scalars, at least one of them a node."""
+    x = operands[0]
+    if len(operands) == 1 and type(x) is Node and (signature := primitive.known.get((x.dtype,))):
+        return record(signature, operands, x.shape, signature.dtype, x.device, x.weight + 1)
     types = tuple([x.dtype if type(x) is Node else type(x) for x in operands])
     signature = primitive.known.get(types) or primitive.resolve(
         types, default_real(device_of(*operands))

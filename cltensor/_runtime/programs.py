@@ -123,6 +123,7 @@ def _build(device: Device, source: str) -> cl.Program:
         "prelude.cl",
         has_float64=int(traits.has_float64),
         is_cpu=int(traits.kind == "cpu"),
+        vectorises_loops=int(traits.kind == "cpu" and traits.cpu_team == 1),
         has_ptx=int(traits.compute_capability is not None),
     )
     context = device.queue.context

@@ -20,7 +20,7 @@ _MEMORY_LATENCY = 700
 # For one compute unit:
 _BYTES_PER_CYCLE = 12
 _SUMS_IN_FLIGHT = 32768
-_DIRECT_CYCLES = 6  # For each depth of 128 rows.
+_DIRECT_CYCLES = 12  # To read and split one depth of 128 rows, as vectors.
 _TENSOR_RATES = {  # Multiply-adds a cycle.
     ("hopper", float32): 315,
     ("hopper", float16): 1500,
@@ -113,7 +113,7 @@ def cycles(method: Matmul, traits: Traits, sizes: Sizes, operand: DType) -> floa
         tile_cycles = height * width * (tile_depth / rate + 0.2)
         read, packed = columns, across * width
         if method.is_direct:
-            tile_cycles += tile_depth * _DIRECT_CYCLES
+            tile_cycles += tile_depth * _DIRECT_CYCLES * (2.5 if depth % 4 else 1)
         else:
             read, packed = read + rows, packed + down * height
         moved += batches * read * depth * operand.itemsize
