@@ -363,3 +363,14 @@ def test_a_new_size_compiles_nothing(device):
 def test_every_device_gets_a_tile_that_fits(shape_class, local_bytes):
     device = as_gpu(local_bytes=local_bytes, max_group_size=64)
     assert tiles.fits(tiles.tile_for(device, shape_class, ct.float64), device.traits, ct.float64)
+
+
+@pytest.mark.skipif(DEVICE.traits.kind != "cpu", reason="only CPUs have this core")
+@pytest.mark.parametrize("vector_bytes", [16, 32, 64])
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_the_cpu_core_with_every_width_of_vector(vector_bytes, dtype):
+    a, b = small_integers((131, 70), dtype), small_integers((70, 150), dtype, 1)
+    with ct.default_device(altered(vector_bytes=vector_bytes)):
+        x, y = ct.asarray(a), ct.asarray(b)
+        assert_equal(x @ y, exact_product(a, b))
+        assert_equal(y.T @ x.T, exact_product(a, b).T)

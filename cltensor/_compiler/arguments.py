@@ -53,6 +53,10 @@ class Arguments:
         The file's own `$parameters` and `$enter`, which opens the body, are filled here.
         """
         fields = sorted(self._fields.items(), key=lambda item: -calcsize(item[1][1]))
+        codes = "".join(code for _, (_, code, _) in fields)
+        members = [f"{c_type} {field};" for field, (c_type, _, _) in fields]
+        if padding := -calcsize(codes) % 8:  # Mesa leaves implied padding out of the size.
+            members.append(f"uchar padding[{padding}];")
         parameters = [
             f"global {'' if storage in self._written else 'const '}"
             f"{C_STORAGE_TYPES[storage.dtype]} *restrict {pointer}"
@@ -61,7 +65,7 @@ class Arguments:
         preamble = fill_source(
             "generated.cl",
             index=self._index[0],
-            fields=" ".join(f"{c_type} {field};" for field, (c_type, _, _) in fields),
+            fields=" ".join(members),
             headers="\n".join(self.headers),
         )
         body = fill_source(
@@ -77,7 +81,7 @@ class Arguments:
                 tuple(map(round_up, items, group)),
                 group,
                 [storage.slot for storage in self._buffers],
-                Struct("".join(code for _, (_, code, _) in fields) + "0q"),
+                Struct(f"{codes}{padding}x"),
                 [index for _, (_, _, index) in fields],
             )
         )

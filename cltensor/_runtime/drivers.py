@@ -61,9 +61,10 @@ def _register_cpu_extra() -> None:
             return
 
 
-def _merit(device: cl.Device) -> tuple[bool, bool, bool, int]:
+def _merit(device: cl.Device) -> tuple[bool, bool, bool, bool, int]:
     is_gpu = not device.type & cl.device_type.CPU
     is_discrete = is_gpu and not device.host_unified_memory
     # On one CPU, Intel's runtime vectorises more kernels than PoCL, and builds them faster.
     is_intel_runtime = not is_gpu and device.platform.name.startswith("Intel")
-    return is_gpu, is_discrete, is_intel_runtime, device.max_compute_units
+    is_reliable = not device.name.startswith("llvmpipe")  # It gets long-running kernels wrong.
+    return is_reliable, is_gpu, is_discrete, is_intel_runtime, device.max_compute_units
