@@ -129,6 +129,13 @@ def _is_exact(work: Work) -> bool:
     return not is_costly and all(len(state) == 1 and state[0].kind in "biu" for state in states)
 
 
+def _block_turns(work: Work, grid: _Grid, on_gpu: bool) -> int:
+    """How many turns a work-item folds into one block before it merges that into its total."""
+    if on_gpu:
+        return 8 if grid.is_along else 16  # Along a row, all lanes share one block.
+    return 1 << 24 if _is_exact(work) else 16  # Integers need no blocks.
+
+
 def _outer_reduced_axes(traits: Traits, work: Work, grid: _Grid) -> list[int]:
     """Axes to leave for a second kernel, because a CPU cannot vectorise across separate runs."""
     if traits.kind == "gpu" or len(grid.reduced) < 2 or work.size(work.kept + work.reduced) <= TINY:
@@ -204,11 +211,7 @@ def _launch(
         grid.items(splits),
         (*grid.group, 1),
         cpu_team=0 if on_gpu else grid.group[0],
-        block_turns=1 << 24
-        if _is_exact(work) and not on_gpu
-        else 8
-        if on_gpu and grid.is_along
-        else 16,
+        block_turns=_block_turns(work, grid, on_gpu),
         held_turns=held_turns,
         along=int(grid.is_along),
         in_teams=int(grid.team > 1 or (on_gpu and grid.is_along)),

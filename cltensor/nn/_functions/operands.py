@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from typing import Literal, TypeAlias
 
-from cltensor._compiler.graph import Node, locate
+from cltensor._compiler.graph import Node
 from cltensor._core.dtypes import compute_dtype, promote
 from cltensor._core.shapes import Shape
 from cltensor._ops.elementwise import cast, device_of
-from cltensor._ops.views import permute, reshape
+from cltensor._ops.ordering import arranged, restored, shared_order
 from cltensor._runtime.selection import default_real
 from cltensor._tensor import Tensor, read, wrap
 
@@ -60,23 +60,18 @@ class MemoryOrder:
     """
 
     def __init__(self, x: Node) -> None:
-        shape, strides, _ = locate(x)[1]
-        self.axes = list(range(len(shape)))
-        # An axis that takes no steps has no place in memory, and stays where it is.
-        moving = [axis for axis in self.axes if shape[axis] > 1 and strides[axis]]
-        for place, axis in zip(moving, sorted(moving, key=lambda a: -abs(strides[a])), strict=True):
-            self.axes[place] = axis
+        self.axes = shared_order([x]) or tuple(range(len(x.shape)))
 
     def enter(self, x: Node) -> Node:
         """`x`, which broadcasts with the value, in this order."""
-        return permute(reshape(x, (1,) * (len(self.axes) - len(x.shape)) + x.shape), self.axes)
+        return arranged(x, self.axes)
 
     def places(self, axes: Iterable[int]) -> list[int]:
         """Where `enter` puts `axes`."""
         return [self.axes.index(axis) for axis in axes]
 
     def leave(self, x: Node) -> Node:
-        return permute(x, self.places(range(len(self.axes))))
+        return restored(x, self.axes)
 
 
 def deliver(result: Node, input: Tensor, inplace: bool) -> Tensor:
@@ -87,7 +82,5 @@ def deliver(result: Node, input: Tensor, inplace: bool) -> Tensor:
         raise TypeError(
             f"an in-place result of dtype {result.dtype} cannot be stored as {input.dtype}"
         )
-    # In memory order this replaces a whole value, which is recorded and so still fuses.
-    order = MemoryOrder(read(input))
-    input._viewed(input._layout.permute(order.axes))._assign(wrap(order.enter(result)))
+    input._assign(wrap(result))
     return input
