@@ -11,7 +11,7 @@ import numpy as np
 import pyopencl as cl
 
 from cltensor._runtime import profiling, tape
-from cltensor._runtime.device import Buffer, Device, lock
+from cltensor._runtime.device import Device, lock
 from cltensor._runtime.errors import BuildError
 
 #: Marks a line of inline PTX that only the `sm_90a` target accepts; see `_retarget`.
@@ -45,7 +45,15 @@ class Kernel:
         except cl.Error as error:
             raise BuildError(f"{device} could not build the kernel {name}: {error}") from error
 
-    def launch(self, items: tuple[int, ...], group: tuple[int, ...], *arguments: Any) -> None:
+    def demands(self) -> tuple[tuple[int, ...] | None, int]:
+        """The group that the source insists on, if any, and the local memory that it declares."""
+        query, info = self._handle.get_work_group_info, cl.kernel_work_group_info
+        group = tuple(query(info.COMPILE_WORK_GROUP_SIZE, self.device.handle))
+        return group if any(group) else None, query(info.LOCAL_MEM_SIZE, self.device.handle)
+
+    def launch(
+        self, items: tuple[int, ...], group: tuple[int, ...] | None, *arguments: Any
+    ) -> None:
         """Queue `items` work-items in groups of `group`. The caller holds the runtime's lock."""
         device = self.device
         if not self._is_typed:  # Typed arguments are set ten times faster.
@@ -73,7 +81,9 @@ class Kernel:
         if len(parameters) != len(arguments):
             parameters = [""] * len(arguments)
         return [
-            "const" not in parameter.split("*")[0].split() if isinstance(argument, Buffer) else None
+            "const" not in parameter.split("*")[0].split()
+            if isinstance(argument, cl.MemoryObjectHolder)
+            else None
             for parameter, argument in zip(parameters, arguments, strict=True)
         ]
 
@@ -91,6 +101,11 @@ def read_source(name: str) -> str:
 def fill_source(name: str, /, **slots: object) -> str:
     """The text of a kernel file with its `$slots` filled."""
     return Template(read_source(name)).substitute(slots)
+
+
+def local_argument(size: int) -> object:
+    """The argument that gives a `local` pointer `size` bytes."""
+    return cl.LocalMemory(size)
 
 
 def is_built(device: Device, source: str) -> bool:
