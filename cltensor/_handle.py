@@ -4,13 +4,14 @@ from collections.abc import Callable
 from math import prod
 from typing import Self
 
-from cltensor._compiler import writes
+from cltensor._compiler import journal, writes
 from cltensor._compiler.graph import Node, locate, view
 from cltensor._compiler.writes import Cell
 from cltensor._core.layout import Layout, contiguous
 from cltensor._ops.elementwise import copy, device_of
 from cltensor._ops.ordering import shared_order
 from cltensor._ops.views import permute, reshape
+from cltensor._ops.writing import write
 from cltensor._runtime.device import lock
 
 
@@ -86,6 +87,9 @@ class Handle(Cell):
                 value = reshape(permute(value, order) if order else value, cell._node.shape)
                 cell._node = copy(value) if type(value.op) is Layout else value
                 return
+            if journal.is_watched(cell._node, source._cell._node) and layout.size:
+                write(cell, layout, self._result(source._read(), combine))
+                return
             self._result(source._read(), combine)  # Any error comes before any change.
             if layout.size:
                 operand = source._read()
@@ -127,6 +131,7 @@ class Handle(Cell):
         cell = self._cell
         return (
             cell._node.op is None
+            and not journal.journals
             and self._layout.size >= writes.LARGE
             and writes.is_exclusive(cell)
         )

@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cltensor._compiler.graph import Node
-from cltensor._compiler.writes import make_exclusive
 from cltensor._core.dtypes import int64
 from cltensor._core.layout import Layout
 from cltensor._core.shapes import broadcast_shapes, check_axis
@@ -23,9 +22,9 @@ from cltensor._ops.gather import Pick, gather_picks, selected_shape, without
 from cltensor._ops.host import from_object
 from cltensor._ops.nonzero import flat_nonzero, unravel
 from cltensor._ops.primitives import WHERE
-from cltensor._ops.scatter import scatter_picks
 from cltensor._ops.views import reshape
-from cltensor._runtime.device import Device, lock
+from cltensor._ops.writing import write_at
+from cltensor._runtime.device import Device
 
 H = TypeVar("H", bound=Handle)
 #: Integers or booleans, on the device or on the host.
@@ -124,7 +123,7 @@ def _scatter(x: Handle, selection: _Selection, source: Handle) -> None:
     value = x._viewed(Layout(shape, (0,) * len(shape)))._result(source._read(), None)
     if 0 in shape:
         return
-    if source._cell is cell:  # Overlap: as a recorded copy, the value is read first.
+    if source._cell is cell:  # Held as a view, it would force a copy of the whole target.
         value = copy(value)
     # Repeated indices matter only if they can get different values.
     index_shape = broadcast_shapes(*[pick.indices.shape for pick in picks])
@@ -132,9 +131,7 @@ def _scatter(x: Handle, selection: _Selection, source: Handle) -> None:
     may_repeat = any(min(pair) > 1 for pair in pairs) and not all(
         t.is_mask for t in selection.terms
     )
-    with lock:
-        make_exclusive(cell, copy)
-        scatter_picks(cell._node, rest, picks, value, may_repeat, name)
+    write_at(cell, rest, picks, value, may_repeat, name)
 
 
 def _normalized(item: Any) -> BasicIndex | _Array:

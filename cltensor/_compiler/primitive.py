@@ -1,16 +1,23 @@
 """The records that describe elementwise operations and reducers to the compiler."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from string import Template
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from cltensor._core import dtypes
 from cltensor._core.dtypes import C_TYPES, DType, OperandType
 from cltensor._runtime.programs import fill_source
 
 _KIND_NAMES = {"b": "boolean", "i": "integer", "u": "integer", "f": "real", "c": "complex"}
+
+#: An operand's gradient, from the result's gradient `g`. Its other parameters name what it needs,
+#: which is all that gets saved: the operands `a`, `b`, `c`... and the result `y`. It is written with
+#: operators and calls of primitives, so it can be differentiated in turn.
+Formula: TypeAlias = Callable[..., Any]
+#: A formula for each operand. One that is absent or `None` is zero.
+Gradients: TypeAlias = tuple[Formula | None, ...]
 
 
 @dataclass(eq=False, slots=True)
@@ -30,6 +37,8 @@ class Signature:
     is_costly: bool = False
     #: Whether `expression` stores through an operand that is an address.
     writes: bool = False
+    #: Without these, differentiating through the operation is an error.
+    gradients: Gradients | None = None
     #: For each operand, the Python scalars that need no conversion.
     ranges: tuple[tuple[float, float], ...] = field(init=False)
 
@@ -49,7 +58,7 @@ class Code(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class Primitive:
-    """An elementwise operation for every dtype: the dtype rule and the OpenCL C, in one record.
+    """An elementwise operation for every dtype: its dtype rule, OpenCL C and gradients.
 
     The operands are promoted to one dtype, and `code` is looked up by that dtype's kind: a key is
     any of "b", "i", "u", "f" and "c" run together. Booleans with no code count as int8 if there is
@@ -69,8 +78,13 @@ class Primitive:
     #: Whether integers become the default real dtype rather than the smallest float that fits.
     divides: bool = False
     is_costly: bool = False
+    gradients: Gradients | None = None
     #: Signatures by operand types, where the default dtype cannot change them.
     known: dict[tuple[OperandType, ...], Signature] = field(default_factory=dict, init=False)
+
+    def __call__(self, first: Any, *others: Any) -> Any:
+        """This primitive within a `Formula`."""
+        return first.apply(self, *others)
 
     def resolve(self, operands: tuple[OperandType, ...], default_real: DType) -> Signature:
         signature = _resolve(self, operands, default_real)
@@ -132,6 +146,7 @@ def specialize(primitive: Primitive, dtype: DType, arity: int) -> Signature:
         Template(code.expression).safe_substitute(names),
         tuple(fill_source(header, **names) for header in code.headers),
         primitive.is_costly,
+        gradients=primitive.gradients,
     )
 
 

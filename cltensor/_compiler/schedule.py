@@ -6,6 +6,7 @@ from weakref import ref
 
 from cltensor._compiler.evaluation import IS_EAGER, check, run
 from cltensor._compiler.graph import ADDRESS, Node, Operation, locate
+from cltensor._compiler.journal import journals, note_recorded
 from cltensor._compiler.sketch import Sketch
 from cltensor._core.dtypes import DType
 from cltensor._core.layout import Layout
@@ -33,6 +34,8 @@ def record(
 ) -> Node:
     """A pending node. `weight` is one more than the sum of its operands' weights."""
     node = Node(op, operands, shape, dtype, device, weight)
+    if journals:
+        note_recorded(op, operands, node)
     if weight > MAX_WEIGHT:
         _lighten(node)
     _recorded.append(ref(node))

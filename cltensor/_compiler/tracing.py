@@ -54,7 +54,7 @@ class Trace:
         self.captured: dict[int, Captured] = {}
         self.created: dict[int, ref[Cell]] = {}
         self._copy = copy
-        self._nodes: set[int] = set()
+        self._buffers: set[int] = set()
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -91,9 +91,10 @@ class Trace:
 
     def _capture(self, cell: Cell, node: Node) -> Node:
         with tape.writing(None):
-            if id(node) in self._nodes:  # Two cells share a value now, but may not at a replay.
-                node = self._copy(node)
             evaluate([node])
-        self._nodes.add(id(node))
+            if id(node.buffer) in self._buffers:  # Two cells share it now, but may not at a replay.
+                node = self._copy(node)
+                evaluate([node])
+        self._buffers.add(id(node.buffer))
         self.captured[id(cell)] = Captured(cell, node, self.tape.add_buffer(node.buffer))
         return node

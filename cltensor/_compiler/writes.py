@@ -30,9 +30,9 @@ def is_exclusive(cell: Cell) -> bool:
     """Whether the cell holds the only reference to its node, so that changing it is invisible.
 
     Counting references covers every kind of reader: recorded work, other tensors that share the
-    value, and whatever has saved it for later.
+    value, and whatever has saved it for later. A stored node with an operand is an alias of it.
     """
-    return next(map(getrefcount, [cell._node])) == LIST_REFERENCES + 1
+    return next(map(getrefcount, [cell._node])) == LIST_REFERENCES + 1 and not cell._node.operands
 
 
 def make_exclusive(cell: Cell, copy: Callable[[Node], Node]) -> None:

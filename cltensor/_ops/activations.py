@@ -1,27 +1,68 @@
 """The activations that `add` and `matmul` take by name."""
 
-from typing import Literal, TypeAlias
+from math import pi, sqrt
+from typing import Any, Literal, TypeAlias
 
 from cltensor._compiler.graph import Node
 from cltensor._compiler.primitive import Primitive
 from cltensor._ops.elementwise import apply
-from cltensor._ops.primitives import TANH
+from cltensor._ops.primitives import ABS, EXP, TANH, WHERE
 
 Activation: TypeAlias = Literal["relu", "relu1", "relu6", "sigmoid", "tanh", "gelu", "silu"] | None
 
+_NORMAL_SHARE = Primitive(
+    "normal_share",
+    {"f": "erfc(-$a * sqrt(($T)0.5f)) / 2"},
+    is_costly=True,
+    gradients=(lambda g, a: g * _normal_density(a),),
+)
+
 # The comparisons are false for NaN, which therefore passes through.
 ACTIVATIONS = {
-    "relu": Primitive("relu", {"biuf": "$a < 0 ? 0 : $a"}),
-    "relu1": Primitive("relu1", {"bu": "$a > 1 ? 1 : $a", "if": "$a < -1 ? -1 : $a > 1 ? 1 : $a"}),
-    "relu6": Primitive("relu6", {"biuf": "$a < 0 ? 0 : $a > 6 ? 6 : $a"}),
-    "sigmoid": Primitive("sigmoid", {"f": "1 / (1 + exp(-$a))"}, is_costly=True),
+    "relu": Primitive(
+        "relu", {"biuf": "$a < 0 ? 0 : $a"}, gradients=(lambda g, y: WHERE(y <= 0, 0, g),)
+    ),
+    "relu1": Primitive(
+        "relu1",
+        {"bu": "$a > 1 ? 1 : $a", "if": "$a < -1 ? -1 : $a > 1 ? 1 : $a"},
+        gradients=(lambda g, y: WHERE(ABS(y) >= 1, 0, g),),
+    ),
+    "relu6": Primitive(
+        "relu6",
+        {"biuf": "$a < 0 ? 0 : $a > 6 ? 6 : $a"},
+        gradients=(lambda g, y: WHERE((y <= 0) | (y >= 6), 0, g),),
+    ),
+    "sigmoid": Primitive(
+        "sigmoid",
+        {"f": "1 / (1 + exp(-$a))"},
+        is_costly=True,
+        gradients=(lambda g, y: g * y * (1 - y),),
+    ),
     "tanh": TANH,
     # erfc keeps its accuracy in the negative tail, where 1 + erf cancels.
     "gelu": Primitive(
-        "gelu", {"f": "$a == -INFINITY ? 0 : $a / 2 * erfc(-$a * sqrt(($T)0.5f))"}, is_costly=True
+        "gelu",
+        {"f": "$a == -INFINITY ? 0 : $a / 2 * erfc(-$a * sqrt(($T)0.5f))"},
+        is_costly=True,
+        gradients=(lambda g, a: g * (_NORMAL_SHARE(a) + a * _normal_density(a)),),
     ),
-    "silu": Primitive("silu", {"f": "$a == -INFINITY ? 0 : $a / (1 + exp(-$a))"}, is_costly=True),
+    "silu": Primitive(
+        "silu",
+        {"f": "$a == -INFINITY ? 0 : $a / (1 + exp(-$a))"},
+        is_costly=True,
+        gradients=(lambda g, a: g * gated_slope(a, 1, a),),
+    ),
 }
+
+
+def _normal_density(a: Any) -> Any:
+    return EXP(-0.5 * a * a) * sqrt(0.5 / pi)
+
+
+def gated_slope(gate: Any, gate_slope: Any, a: Any) -> Any:
+    """The derivative of `a * sigmoid(gate)`, within a gradient formula."""
+    share = ACTIVATIONS["sigmoid"](gate)
+    return share * (1 + a * (1 - share) * gate_slope)
 
 
 def activate(x: Node, activation: Activation) -> Node:

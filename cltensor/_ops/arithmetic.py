@@ -38,7 +38,12 @@ CHEAP_POWERS: dict[float, Primitive] = {
 #: -1, 0 or 1 as `$a` is below, at or above `$b`. No dtype holds both exactly.
 _ORDER = Signature("order", (int64, uint64), int8, "$a < 0 || (ulong)$a < $b ? -1 : (ulong)$a > $b")
 _NEXT_HALF = Signature(
-    "nextafter", (float16,) * 2, float16, "nextafter_half($a, $b)", (read_source("half_math.cl"),)
+    "nextafter",
+    (float16,) * 2,
+    float16,
+    "nextafter_half($a, $b)",
+    (read_source("half_math.cl"),),
+    gradients=(lambda g: g,),
 )
 
 

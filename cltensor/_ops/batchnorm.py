@@ -7,6 +7,7 @@ from cltensor._compiler.primitive import Signature
 from cltensor._core.dtypes import DType, compute_dtype, promote, real_dtype
 from cltensor._core.shapes import check_axis
 from cltensor._ops.elementwise import call
+from cltensor._ops.primitives import POW_MINUS_HALF, POW_MINUS_THREE_HALVES
 from cltensor._ops.views import reshape
 
 
@@ -71,11 +72,28 @@ def _narrowed(expression: str, wide: DType, dtype: DType) -> str:
 def _scaling(wide: DType, dtype: DType) -> Signature:
     operands = (wide, *[real_dtype(wide)] * 3)
     expression = _narrowed("$a * ($b / sqrt($c + $d))", wide, dtype)
-    return Signature("batchnorm_weight", operands, dtype, expression, is_costly=True)
+    gradients = (
+        lambda g, b, c, d: g * b * POW_MINUS_HALF(c + d),
+        lambda g, a, c, d: g * a * POW_MINUS_HALF(c + d),
+        lambda g, a, b, c, d: -0.5 * g * a * b * POW_MINUS_THREE_HALVES(c + d),
+    )
+    return Signature(
+        "batchnorm_weight", operands, dtype, expression, is_costly=True, gradients=gradients
+    )
 
 
 @cache
 def _shifting(wide: DType, dtype: DType) -> Signature:
     operands = (wide, wide, *[real_dtype(wide)] * 3, wide)
     expression = _narrowed("($a - $b) * ($c / sqrt($d + $e)) + $f", wide, dtype)
-    return Signature("batchnorm_bias", operands, dtype, expression, is_costly=True)
+    gradients = (
+        lambda g, c, d, e: g * c * POW_MINUS_HALF(d + e),
+        lambda g, c, d, e: -g * c * POW_MINUS_HALF(d + e),
+        lambda g, a, b, d, e: g * (a - b) * POW_MINUS_HALF(d + e),
+        lambda g, a, b, c, d, e: -0.5 * g * (a - b) * c * POW_MINUS_THREE_HALVES(d + e),
+        None,
+        lambda g: g,
+    )
+    return Signature(
+        "batchnorm_bias", operands, dtype, expression, is_costly=True, gradients=gradients
+    )

@@ -100,12 +100,14 @@ def constant(value: Scalar, shape: Shape, dtype: DType, device: Device) -> Node:
 
 @cache
 def complex_from_parts(dtype: DType) -> Signature:
-    return Signature("complex", (real_dtype(dtype),) * 2, dtype, f"({C_TYPES[dtype]})($a, $b)")
+    parts, expression = (real_dtype(dtype),) * 2, f"({C_TYPES[dtype]})($a, $b)"
+    gradients = (lambda g: g, lambda g: g * -1j)  # A real operand takes the real part.
+    return Signature("complex", parts, dtype, expression, gradients=gradients)
 
 
 @cache
 def conversion(dtype: DType) -> Signature:
-    return Signature("convert", (dtype,), dtype, "$a")
+    return Signature("convert", (dtype,), dtype, "$a", gradients=(lambda g: g,))
 
 
 def _scalar_operand(value: Scalar, dtype: DType, device: Device) -> Operand:

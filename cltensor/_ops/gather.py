@@ -2,17 +2,20 @@
 
 from collections.abc import Sequence
 from functools import cache
+from math import prod
 from typing import NamedTuple
 
 from cltensor._compiler.conversions import from_memory
 from cltensor._compiler.graph import ADDRESS, Node, Operand, locate, stored
+from cltensor._compiler.journal import Pullback, differentiable
 from cltensor._compiler.primitive import Signature
 from cltensor._compiler.schedule import record_nodes
 from cltensor._core.dtypes import C_TYPES, DType, bool_, int32, int64, uint64
 from cltensor._core.layout import Layout
 from cltensor._core.shapes import Shape, broadcast_shapes, check_axis
-from cltensor._ops.elementwise import call, constant, device_of
-from cltensor._ops.views import positions, reshape
+from cltensor._ops.elementwise import apply, call, constant, device_of
+from cltensor._ops.primitives import WHERE
+from cltensor._ops.views import broadcast, positions, reshape
 from cltensor._runtime.device import Device
 from cltensor._runtime.faults import Fault
 
@@ -39,11 +42,34 @@ class Pick(NamedTuple):
     is_checked: bool = False
 
 
+class Picked(NamedTuple):
+    """A gradient that is zero but for `values`, added up where `gather_picks` would read them."""
+
+    rest: Layout
+    picks: Sequence[Pick]
+    values: Node
+    name: str
+
+
 def address(base: Node) -> Node:
     """An operand that a signature's expression sees as a pointer to `base`, which is not a view."""
     return record_nodes(ADDRESS, (base,), (), base.dtype)
 
 
+def _gather_rule(result: Node, base: Node, position: Node, is_valid: Operand = True) -> Pullback:
+    size = prod(base.shape)
+
+    def pullback(upstream: Node) -> list[Picked | None]:
+        index = broadcast(position, upstream.shape)
+        if type(is_valid) is Node:
+            index, upstream = (apply(WHERE, is_valid, x, 0) for x in (index, upstream))
+        picked = Picked(Layout((), ()), [Pick(index, size, 1, True)], upstream, "gradient")
+        return [picked if size and is_valid else None]
+
+    return pullback
+
+
+@differentiable(_gather_rule)
 def gather(base: Node, position: Node, is_valid: Operand = True) -> Node:
     """The elements of `base`, which is not a view, at flat positions; zero where not `is_valid`.
 
@@ -83,6 +109,11 @@ def selected_shape(base: Node, rest: Layout, picks: Sequence[Pick], name: str) -
     return shape
 
 
+def _picks_rule(_: Node, base: Node, rest: Layout, picks: Sequence[Pick], name: str) -> Pullback:
+    return lambda upstream: [Picked(rest, picks, upstream, name)]
+
+
+@differentiable(_picks_rule)
 def gather_picks(base: Node, rest: Layout, picks: Sequence[Pick], name: str) -> Node:
     """The elements of `base` at `rest`, moved by `picks`."""
     shape = selected_shape(base, rest, picks, name)

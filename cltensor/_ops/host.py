@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from cltensor._compiler.evaluation import check
 from cltensor._compiler.graph import Node, locate, stored
+from cltensor._compiler.journal import refuse_download
 from cltensor._compiler.schedule import evaluate, release_memory
 from cltensor._core.dtypes import DOUBLE_PRECISION, DType, canonical, promote
 from cltensor._ops.elementwise import constant, conversion, copy
@@ -52,6 +53,7 @@ def from_host(array: NDArray[Any], dtype: DType, device: Device) -> Node:
 
 def to_host(x: Node, count: profiling.Count = "downloads") -> NDArray[Any]:
     """A new array with `x`'s values. Raises any error that computing them found."""
+    refuse_download(x)
     with lock:
         if x.op is conversion(x.dtype):  # Such as `a[i, j]`, which can be read where it is.
             (source,) = x.operands

@@ -7,6 +7,7 @@ from typing import Any
 
 from cltensor._compiler.evaluation import bounded, joined
 from cltensor._compiler.graph import Node, locate, stored
+from cltensor._compiler.journal import journals, refuse
 from cltensor._compiler.schedule import evaluate
 from cltensor._core.dtypes import DType
 from cltensor._core.shapes import Shape, round_up
@@ -17,6 +18,8 @@ from cltensor._runtime.programs import Kernel, build_kernel, fill_source
 
 def dense(x: Node) -> Node:
     """A stored node whose buffer holds exactly `x`'s elements in C order. Its shape may differ."""
+    if journals:
+        refuse(x)
     base, layout = locate(x)
     if base is not x and not (layout.is_contiguous and layout.size == prod(base.shape)):
         base = copy(x)
@@ -44,6 +47,8 @@ def load_kernel(device: Device, file: str, name: str, /, **slots: object) -> Ker
 
 def launch(kernel: Kernel, items: Sequence[int], group: Sequence[int], *arguments: Any) -> None:
     """Queue `kernel` over at least `items`, in whole groups. Stored nodes pass as their buffers."""
+    if journals:
+        refuse(*arguments)
     if all(items):
         passed = [x.buffer if type(x) is Node else x for x in arguments]
         with lock:

@@ -1,6 +1,9 @@
 """The elementwise primitives. See `Primitive` for how a record reads."""
 
-from cltensor._compiler.primitive import Code, Primitive
+from math import log
+from typing import Any
+
+from cltensor._compiler.primitive import Code, Formula, Primitive
 
 _INTEGER = ("integer_math.cl",)
 _REAL = ("real_math.cl",)
@@ -9,15 +12,37 @@ _EXPONENTIAL = (*_COMPLEX, "complex_exponential.cl")
 _INVERSE = (*_EXPONENTIAL, "complex_inverse.cl")
 
 
-def _builtin(name: str, headers: tuple[str, ...], for_complex: str | None = None) -> Primitive:
+def _builtin(
+    name: str, headers: tuple[str, ...], gradient: Formula, for_complex: str | None = None
+) -> Primitive:
     """OpenCL's function of this name for reals; for complex values, ours from `headers`."""
     code = Code(for_complex or f"{name}_$T($a)", headers)
-    return Primitive(name, {"f": f"{name}($a)", "c": code}, is_costly=True)
+    return Primitive(name, {"f": f"{name}($a)", "c": code}, is_costly=True, gradients=(gradient,))
+
+
+def _share(g: Any, a: Any, b: Any, has_lost: Any) -> Any:
+    """An operand's part of the gradient of a maximum or minimum. A tie splits it."""
+    return WHERE(has_lost, 0, WHERE(a == b, g * 0.5, g))
+
+
+def _over_squares(a: Any, b: Any) -> Any:
+    """`a / (a * a + b * b)`, without overflow."""
+    length = HYPOT(a, b)
+    return a / length / length
 
 
 # Arithmetic. Signed overflow is undefined in C, so integers go through the unsigned `$U`.
-ADD = Primitive("add", {"b": "$a | $b", "iu": "($U)$a + ($U)$b", "fc": "$a + $b"})
-SUBTRACT = Primitive("subtract", {"iu": "($U)$a - ($U)$b", "fc": "$a - $b"}, refuses="b")
+ADD = Primitive(
+    "add",
+    {"b": "$a | $b", "iu": "($U)$a + ($U)$b", "fc": "$a + $b"},
+    gradients=(lambda g: g, lambda g: g),
+)
+SUBTRACT = Primitive(
+    "subtract",
+    {"iu": "($U)$a - ($U)$b", "fc": "$a - $b"},
+    refuses="b",
+    gradients=(lambda g: g, lambda g: -g),
+)
 MULTIPLY = Primitive(
     "multiply",
     {
@@ -26,25 +51,31 @@ MULTIPLY = Primitive(
         "f": "$a * $b",
         "c": Code("multiply_$T($a, $b)", _COMPLEX),
     },
+    gradients=(lambda g, b: g * b, lambda g, a: g * a),
 )
 DIVIDE = Primitive(
     "divide",
     {"f": "$a / $b", "c": Code("divide_$T($a, $b)", _COMPLEX)},
     divides=True,
     is_costly=True,
+    gradients=(lambda g, b: g / b, lambda g, b, y: -g * y / b),
 )
 FLOOR_DIVIDE = Primitive(
     "floor_divide",
     {"iu": Code("floor_divide_$T($a, $b)", _INTEGER), "f": Code("floor_divide_$T($a, $b)", _REAL)},
     is_costly=True,
+    gradients=(),
 )
 REMAINDER = Primitive(
     "remainder",
     {"iu": Code("remainder_$T($a, $b)", _INTEGER), "f": Code("remainder_$T($a, $b)", _REAL)},
     is_costly=True,
+    gradients=(lambda g: g, lambda g, a, b: -g * FLOOR_DIVIDE(a, b)),
 )
-NEGATIVE = Primitive("negative", {"iu": "-($U)$a", "fc": "-$a"}, refuses="b")
-POSITIVE = Primitive("positive", {"iufc": "$a"}, refuses="b")
+NEGATIVE = Primitive(
+    "negative", {"iu": "-($U)$a", "fc": "-$a"}, refuses="b", gradients=(lambda g: -g,)
+)
+POSITIVE = Primitive("positive", {"iufc": "$a"}, refuses="b", gradients=(lambda g: g,))
 ABS = Primitive(
     "abs",
     {
@@ -54,6 +85,7 @@ ABS = Primitive(
         "c": Code("abs_$T($a)", _COMPLEX),
     },
     "real",
+    gradients=(lambda g, a: g * (CONJ(SIGN(a)) if a.is_complex else SIGN(a)),),
 )
 SIGN = Primitive(
     "sign",
@@ -63,9 +95,18 @@ SIGN = Primitive(
         "c": Code("sign_$T($a)", _COMPLEX),
     },
     refuses="b",
+    gradients=(lambda g, a, y: (g - CONJ(y) * REAL(y * g)) / ABS(a) if a.is_complex else None,),
 )
-MAXIMUM = Primitive("maximum", {"biu": "max($a, $b)", "f": "$a > $b || isnan($a) ? $a : $b"})
-MINIMUM = Primitive("minimum", {"biu": "min($a, $b)", "f": "$a < $b || isnan($a) ? $a : $b"})
+MAXIMUM = Primitive(
+    "maximum",
+    {"biu": "max($a, $b)", "f": "$a > $b || isnan($a) ? $a : $b"},
+    gradients=(lambda g, a, b: _share(g, a, b, a < b), lambda g, a, b: _share(g, a, b, b < a)),
+)
+MINIMUM = Primitive(
+    "minimum",
+    {"biu": "min($a, $b)", "f": "$a < $b || isnan($a) ? $a : $b"},
+    gradients=(lambda g, a, b: _share(g, a, b, a > b), lambda g, a, b: _share(g, a, b, b > a)),
+)
 
 # Powers.
 POW = Primitive(
@@ -76,9 +117,15 @@ POW = Primitive(
         "c": Code("pow_$T($a, $b)", _EXPONENTIAL),
     },
     is_costly=True,
+    gradients=(
+        lambda g, a, b: g * b * POW(a, WHERE((a == 0) & (b == 0), 1, b - 1)),
+        lambda g, a, y: g * y * LOG(WHERE(a == 0, 1, a)),
+    ),
 )
 SQUARE = Primitive(
-    "square", {"iu": "($U)$a * ($U)$a", "f": "$a * $a", "c": Code("multiply_$T($a, $a)", _COMPLEX)}
+    "square",
+    {"iu": "($U)$a * ($U)$a", "f": "$a * $a", "c": Code("multiply_$T($a, $a)", _COMPLEX)},
+    gradients=(lambda g, a: g * (a + a),),
 )
 CUBE = Primitive(
     "cube",
@@ -87,6 +134,7 @@ CUBE = Primitive(
         "f": "$a * $a * $a",
         "c": Code("multiply_$T(multiply_$T($a, $a), $a)", _COMPLEX),
     },
+    gradients=(lambda g, a: 3 * g * a * a,),
 )
 RECIPROCAL = Primitive(
     "reciprocal",
@@ -96,70 +144,106 @@ RECIPROCAL = Primitive(
         "c": Code("divide_$T(($T)(1, 0), $a)", _COMPLEX),
     },
     is_costly=True,
+    gradients=(lambda g, y: -g * y * y,),
 )
-SQRT = _builtin("sqrt", _COMPLEX)
+SQRT = _builtin("sqrt", _COMPLEX, lambda g, y: g / (y + y))
 POW_HALF = Primitive(
     "pow_half",
     {"f": Code("sqrt(radicand_$T($a))", _REAL), "c": SQRT.code["c"]},
     is_costly=True,
+    gradients=(lambda g, y: g / (y + y),),
 )
 POW_THREE_HALVES = Primitive(
-    "pow_three_halves", {"f": Code("fabs($a) * sqrt(radicand_$T($a))", _REAL)}, is_costly=True
+    "pow_three_halves",
+    {"f": Code("fabs($a) * sqrt(radicand_$T($a))", _REAL)},
+    is_costly=True,
+    gradients=(lambda g, a: 1.5 * g * SQRT(a),),
 )
 # Not rsqrt, which on Intel's runtime gives other bits for an operand that is broadcast.
 POW_MINUS_HALF = Primitive(
-    "pow_minus_half", {"f": Code("1 / sqrt(radicand_$T($a))", _REAL)}, is_costly=True
+    "pow_minus_half",
+    {"f": Code("1 / sqrt(radicand_$T($a))", _REAL)},
+    is_costly=True,
+    gradients=(lambda g, y: -0.5 * g * CUBE(y),),
 )
 POW_MINUS_THREE_HALVES = Primitive(
     "pow_minus_three_halves",
     {"f": Code("1 / sqrt(radicand_$T($a)) / fabs($a)", _REAL)},
     is_costly=True,
+    gradients=(lambda g, a, y: -1.5 * g * y / a,),
 )
-HYPOT = Primitive("hypot", {"f": "hypot($a, $b)"}, is_costly=True)
+HYPOT = Primitive(
+    "hypot",
+    {"f": "hypot($a, $b)"},
+    is_costly=True,
+    gradients=(
+        lambda g, a, y: g * a / WHERE(y == 0, 1, y),
+        lambda g, b, y: g * b / WHERE(y == 0, 1, y),
+    ),
+)
 
 # Exponentials and logarithms.
-EXP = _builtin("exp", _EXPONENTIAL)
-EXPM1 = _builtin("expm1", _EXPONENTIAL)
-LOG = _builtin("log", _EXPONENTIAL)
-LOG1P = _builtin("log1p", _EXPONENTIAL)
-LOG2 = _builtin("log2", _EXPONENTIAL, "log_$T($a) * LOG2E_$R")
-LOG10 = _builtin("log10", _EXPONENTIAL, "log_$T($a) * LOG10E_$R")
-LOGADDEXP = Primitive("logaddexp", {"f": Code("logaddexp_$T($a, $b)", _REAL)}, is_costly=True)
+EXP = _builtin("exp", _EXPONENTIAL, lambda g, y: g * y)
+EXPM1 = _builtin("expm1", _EXPONENTIAL, lambda g, a: g * EXP(a))
+LOG = _builtin("log", _EXPONENTIAL, lambda g, a: g / a)
+LOG1P = _builtin("log1p", _EXPONENTIAL, lambda g, a: g / (1 + a))
+LOG2 = _builtin("log2", _EXPONENTIAL, lambda g, a: g / (a * log(2)), "log_$T($a) * LOG2E_$R")
+LOG10 = _builtin("log10", _EXPONENTIAL, lambda g, a: g / (a * log(10)), "log_$T($a) * LOG10E_$R")
+LOGADDEXP = Primitive(
+    "logaddexp",
+    {"f": Code("logaddexp_$T($a, $b)", _REAL)},
+    is_costly=True,
+    gradients=(lambda g, a, y: g * EXP(a - y), lambda g, b, y: g * EXP(b - y)),
+)
 
 # Trigonometric and hyperbolic functions.
 SIN = Primitive(
     "sin",
     {"f": Code("sin_$T($a)", _REAL), "c": Code("over_i_$T(sinh_$T(times_i_$T($a)))", _EXPONENTIAL)},
     is_costly=True,
+    gradients=(lambda g, a: g * COS(a),),
 )
 COS = Primitive(
     "cos",
     {"f": Code("cos_$T($a)", _REAL), "c": Code("cosh_$T(times_i_$T($a))", _EXPONENTIAL)},
     is_costly=True,
+    gradients=(lambda g, a: -g * SIN(a),),
 )
-TAN = _builtin("tan", _EXPONENTIAL, "over_i_$T(tanh_$T(times_i_$T($a)))")
-SINH = _builtin("sinh", _EXPONENTIAL)
-COSH = _builtin("cosh", _EXPONENTIAL)
+TAN = _builtin(
+    "tan", _EXPONENTIAL, lambda g, y: g * (1 + y * y), "over_i_$T(tanh_$T(times_i_$T($a)))"
+)
+SINH = _builtin("sinh", _EXPONENTIAL, lambda g, a: g * COSH(a))
+COSH = _builtin("cosh", _EXPONENTIAL, lambda g, a: g * SINH(a))
 TANH = Primitive(
     "tanh",
     {"f": Code("tanh_$T($a)", _REAL), "c": Code("tanh_$T($a)", _EXPONENTIAL)},
     is_costly=True,
+    gradients=(lambda g, y: g * (1 - y * y),),
 )
-ASIN = _builtin("asin", _INVERSE)
-ACOS = _builtin("acos", _INVERSE)
-ATAN = _builtin("atan", _INVERSE)
-ASINH = _builtin("asinh", _INVERSE)
-ACOSH = _builtin("acosh", _INVERSE)
-ATANH = _builtin("atanh", _INVERSE)
-ATAN2 = Primitive("atan2", {"f": "atan2($a, $b)"}, is_costly=True)
+ASIN = _builtin("asin", _INVERSE, lambda g, a: g / SQRT((1 - a) * (1 + a)))
+ACOS = _builtin("acos", _INVERSE, lambda g, a: -g / SQRT((1 - a) * (1 + a)))
+ATAN = _builtin("atan", _INVERSE, lambda g, a: g / (1 + a * a))
+ASINH = _builtin("asinh", _INVERSE, lambda g, y: g / COSH(y))
+ACOSH = _builtin("acosh", _INVERSE, lambda g, a: g / (SQRT(a - 1) * SQRT(a + 1)))
+ATANH = _builtin("atanh", _INVERSE, lambda g, a: g / ((1 - a) * (1 + a)))
+ATAN2 = Primitive(
+    "atan2",
+    {"f": "atan2($a, $b)"},
+    is_costly=True,
+    gradients=(lambda g, a, b: g * _over_squares(b, a), lambda g, a, b: -g * _over_squares(a, b)),
+)
 
 # Rounding, and the parts of a floating-point number.
-CEIL = Primitive("ceil", {"biu": "$a", "f": "ceil($a)"})
-FLOOR = Primitive("floor", {"biu": "$a", "f": "floor($a)"})
-TRUNC = Primitive("trunc", {"biu": "$a", "f": "trunc($a)"})
-ROUND = Primitive("round", {"biu": "$a", "f": "rint($a)", "c": "($T)(rint($a.x), rint($a.y))"})
-COPYSIGN = Primitive("copysign", {"f": "copysign($a, $b)"})
-NEXTAFTER = Primitive("nextafter", {"f": "nextafter($a, $b)"})
+CEIL = Primitive("ceil", {"biu": "$a", "f": "ceil($a)"}, gradients=())
+FLOOR = Primitive("floor", {"biu": "$a", "f": "floor($a)"}, gradients=())
+TRUNC = Primitive("trunc", {"biu": "$a", "f": "trunc($a)"}, gradients=())
+ROUND = Primitive(
+    "round", {"biu": "$a", "f": "rint($a)", "c": "($T)(rint($a.x), rint($a.y))"}, gradients=()
+)
+COPYSIGN = Primitive(
+    "copysign", {"f": "copysign($a, $b)"}, gradients=(lambda g, a, y: g * SIGN(a) * SIGN(y),)
+)
+NEXTAFTER = Primitive("nextafter", {"f": "nextafter($a, $b)"}, gradients=(lambda g: g,))
 SIGNBIT = Primitive("signbit", {"biu": "$a < 0", "f": "signbit($a) != 0"}, "bool")
 ISNAN = Primitive(
     "isnan", {"biu": "0", "f": "isnan($a)", "c": "isnan($a.x) || isnan($a.y)"}, "bool"
@@ -191,9 +275,14 @@ LESS = Primitive("less", {"biuf": "$a < $b"}, "bool")
 LESS_EQUAL = Primitive("less_equal", {"biuf": "$a <= $b"}, "bool")
 GREATER = Primitive("greater", {"biuf": "$a > $b"}, "bool")
 GREATER_EQUAL = Primitive("greater_equal", {"biuf": "$a >= $b"}, "bool")
-WHERE = Primitive("where", {"biufc": "$a ? $b : $c"}, conditions=1)
+WHERE = Primitive(
+    "where",
+    {"biufc": "$a ? $b : $c"},
+    conditions=1,
+    gradients=(None, lambda g, a: WHERE(a, g, 0), lambda g, a: WHERE(a, 0, g)),
+)
 
 # The parts of a complex number.
-REAL = Primitive("real", {"biuf": "$a", "c": "$a.x"}, "real")
-IMAG = Primitive("imag", {"biuf": "0", "c": "$a.y"}, "real")
-CONJ = Primitive("conj", {"iuf": "$a", "c": "($T)($a.x, -$a.y)"})
+REAL = Primitive("real", {"biuf": "$a", "c": "$a.x"}, "real", gradients=(lambda g: g,))
+IMAG = Primitive("imag", {"biuf": "0", "c": "$a.y"}, "real", gradients=(lambda g: g * 1j,))
+CONJ = Primitive("conj", {"iuf": "$a", "c": "($T)($a.x, -$a.y)"}, gradients=(lambda g: CONJ(g),))

@@ -3,12 +3,14 @@
 import numpy as np
 
 from cltensor._compiler.graph import Node
+from cltensor._compiler.journal import paused
 from cltensor._core.slicing import along
 from cltensor._ops.concatenate import concatenate
 from cltensor._ops.host import to_host
 from cltensor._ops.views import select
 
 
+@paused()
 def format_values(x: Node, separator: str, prefix: str = "") -> str:
     """`x` as NumPy would print it, under NumPy's print options."""
     options = np.get_printoptions()

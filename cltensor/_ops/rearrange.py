@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from cltensor._compiler.graph import Node, locate, view
+from cltensor._compiler.journal import Pullback, differentiable
 from cltensor._compiler.primitive import Signature
 from cltensor._core.dtypes import int64
 from cltensor._core.layout import Layout, contiguous
@@ -18,6 +19,11 @@ from cltensor._ops.views import coordinate, positions, reshape, select
 _SHIFTED = Signature("shifted", (int64,) * 5, int64, "$a + ($b < $c ? $d : $e)")
 
 
+def _roll_rule(result: Node, x: Node, shifts: Mapping[int, int]) -> Pullback:
+    return lambda upstream: [roll(upstream, {axis: -shift for axis, shift in shifts.items()})]
+
+
+@differentiable(_roll_rule)
 def roll(x: Node, shifts: Mapping[int, int]) -> Node:
     """`x` rotated along each axis in `shifts`. As a gather, it fuses into whatever reads it."""
     base, layout = locate(x)

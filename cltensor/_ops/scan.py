@@ -5,6 +5,7 @@ from math import prod
 
 from cltensor._compiler.conversions import convert, from_memory, to_memory
 from cltensor._compiler.graph import Node, view
+from cltensor._compiler.journal import Pullback, differentiable
 from cltensor._compiler.primitive import Reducer
 from cltensor._core.dtypes import (
     C_STORAGE_TYPES,
@@ -17,9 +18,13 @@ from cltensor._core.dtypes import (
 )
 from cltensor._core.layout import Layout
 from cltensor._core.shapes import ceil_divide, check_axis, power_of_two_above
-from cltensor._ops.elementwise import cast, constant
+from cltensor._core.slicing import along
+from cltensor._ops.concatenate import concatenate
+from cltensor._ops.elementwise import apply, binary, cast, constant
 from cltensor._ops.launch import allocate, dense, launch, load_kernel
+from cltensor._ops.primitives import ADD, CONJ, MULTIPLY
 from cltensor._ops.reduce import Rows, accumulated_dtype, arithmetic_reducer
+from cltensor._ops.views import select
 from cltensor._runtime.device import Device, Traits
 from cltensor._runtime.programs import Kernel
 
@@ -33,6 +38,48 @@ _SHORTEST_CHUNK, _LONGEST_CHUNK = 64, 4096
 _SHORT_AXIS = 512
 
 
+def _cumulative_rule(
+    result: Node,
+    x: Node,
+    axis: int,
+    dtype: DType | None,
+    include_initial: bool = False,
+    is_product: bool = False,
+) -> Pullback:
+    axis = check_axis(axis, len(x.shape))
+    factors = x if is_product else None
+    backward = along(axis, slice(None, None, -1))
+
+    def pullback(upstream: Node) -> list[Node]:
+        g = select(upstream, along(axis, slice(int(include_initial), None)))
+        if factors is None:
+            return [select(cumulative(select(g, backward), axis, None), backward)]
+        wide = compute_dtype(upstream.dtype)
+        return [_product_gradient(cast(g, wide), apply(CONJ, cast(factors, wide)), axis)]
+
+    return pullback
+
+
+def _product_gradient(g: Node, x: Node, axis: int) -> Node:
+    """The product before `i`, times `s[i] = g[i] + x[i + 1] * s[i + 1]`.
+
+    The recurrence is solved by doubling its reach. Nothing is divided, so zeros are safe.
+    """
+
+    def part(node: Node, start: int | None, stop: int | None = None) -> Node:
+        return select(node, along(axis, slice(start, stop)))
+
+    links, reach = part(x, 1), 1
+    while reach < x.shape[axis]:
+        carried = binary(ADD, part(g, None, -reach), binary(MULTIPLY, links, part(g, reach)))
+        g = concatenate([carried, part(g, -reach)], axis)
+        links = binary(MULTIPLY, part(links, None, -reach), part(links, reach))
+        reach *= 2
+    before = cumulative(x, axis, None, include_initial=True, is_product=True)
+    return binary(MULTIPLY, part(before, None, -1), g)
+
+
+@differentiable(_cumulative_rule)
 def cumulative(
     x: Node, axis: int, dtype: DType | None, include_initial: bool = False, is_product: bool = False
 ) -> Node:

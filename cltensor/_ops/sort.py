@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cltensor._compiler import journal
 from cltensor._compiler.graph import Node
 from cltensor._compiler.primitive import Signature
 from cltensor._core.dtypes import C_TYPES, DType, int64, uint8
@@ -52,6 +53,10 @@ def sort_rows(x: Node, descending: bool = False, with_order: bool = True) -> Sor
     index = index_dtype(x.shape[-1])
     if 0 in x.shape:
         return Sorted(x, constant(0, x.shape, index, x.device))
+    if journal.is_watched(x):  # As a gather, the values have a gradient.
+        with journal.paused():
+            order = sort_rows(x, descending).order
+        return Sorted(take_along_axis(x, order, -1, is_checked=True), order)
     if x.dtype.kind == "c":
         return _sort_complex(x, descending)
     traits, length = x.device.traits, x.shape[-1]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from cltensor._compiler.graph import POSITION, Node, locate, view
 from cltensor._compiler.schedule import record
 from cltensor._core.dtypes import int64
-from cltensor._core.layout import Layout, contiguous
+from cltensor._core.layout import Layout, compose, contiguous
 from cltensor._core.shapes import Shape
 from cltensor._core.slicing import BasicIndex, slice_layout
 from cltensor._ops.elementwise import copy
@@ -31,6 +31,13 @@ def reshape(x: Node, shape: Shape) -> Node:
     base, layout = locate(x)
     reshaped = layout.reshape(shape)
     return view(copy(x), contiguous(shape)) if reshaped is None else view(base, reshaped)
+
+
+def through(x: Node, layout: Layout) -> Node:
+    """`x`, which may be a view, seen through a layout that counts its elements in C order."""
+    base, own = locate(x)
+    composed = layout if base is x else compose(own, layout)
+    return view(copy(x), layout) if composed is None else view(base, composed)
 
 
 def select(x: Node, key: tuple[BasicIndex, ...]) -> Node:

@@ -7,7 +7,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from cltensor._compiler import tracing
+from cltensor._compiler import journal, tracing
 from cltensor._compiler.evaluation import IS_EAGER
 from cltensor._compiler.schedule import evaluate
 from cltensor._compiler.writes import Cell
@@ -39,7 +39,8 @@ def compile(function: Callable[Parameters, Result]) -> Callable[Parameters, Resu
 
     Rebinding one of the function's globals or closure variables, or an attribute of a `Module`,
     traces again. Anything else that it reads on the host stays as it was traced. Reading a
-    tensor's values inside the function raises `RuntimeError`.
+    tensor's values inside the function raises `RuntimeError`. Under `grad` it runs uncompiled, so
+    compile the function that calls `grad`.
     """
     programs: RecentCache[tuple[Program, Guard, int]] = RecentCache(_MOST_SIGNATURES)
     failures = 0
@@ -48,7 +49,8 @@ def compile(function: Callable[Parameters, Result]) -> Callable[Parameters, Resu
     def compiled(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
         nonlocal failures
         with lock:
-            if not (IS_EAGER or tracing.is_tracing() or failures >= _MOST_FAILED_TRACES):
+            is_inlined = IS_EAGER or tracing.is_tracing() or journal.journals
+            if not is_inlined and failures < _MOST_FAILED_TRACES:
                 leaves: list[Any] = []
                 structure = flatten((args, kwargs), leaves)
                 key, cells = _signature(structure, leaves)

@@ -41,6 +41,8 @@ def _readers(function: Any) -> Iterator[Callable[[], Any]]:
         yield lambda: getattr(function.__self__, "__dict__", None)
         yield from _readers(function.__func__)
     elif isinstance(function, FunctionType):
+        if hasattr(function, "__wrapped__"):
+            yield from _readers(function.__wrapped__)
         for cell in function.__closure__ or ():
             yield partial(_contents, cell)
         for name in _names(function.__code__) & function.__globals__.keys():

@@ -1,6 +1,6 @@
 """Nested lists, tuples and dicts, as their leaves and a hashable description of the rest."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 
@@ -25,3 +25,24 @@ def unflatten(structure: Any, leaves: Iterator[Any]) -> Any:
     result = kind()
     result.update(zip(keys, items, strict=True))
     return result
+
+
+def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
+    leaves: list[Any] = []
+    return unflatten(flatten(tree, leaves), iter([function(leaf) for leaf in leaves]))
+
+
+def named_leaves(tree: Any) -> dict[str, Any]:
+    """The leaves by their dotted paths. A tree that is itself a leaf counts as a list of one."""
+    leaves: list[Any] = []
+    structure = flatten(tree, leaves)
+    named = dict(zip(_paths(structure) if structure else ["0"], leaves, strict=True))
+    if len(named) < len(leaves):
+        raise ValueError(f"two leaves have the same dotted path among {list(_paths(structure))}")
+    return named
+
+
+def _paths(structure: Any) -> Iterator[str]:
+    _, keys, children = structure
+    for key, child in zip(keys or range(len(children)), children, strict=True):
+        yield from [f"{key}.{path}" for path in _paths(child)] if child else [str(key)]

@@ -35,6 +35,7 @@ from cltensor.nn._layers.attention import MultiheadAttention
 from cltensor.nn._layers.containers import ModuleDict, ModuleList, Sequential
 from cltensor.nn._layers.convolution import Conv1d, Conv2d, ConvTranspose2d
 from cltensor.nn._layers.dense import Embedding, Linear
+from cltensor.nn._layers.losses import BCEWithLogitsLoss, CrossEntropyLoss, MSELoss
 from cltensor.nn._layers.normalization import (
     BatchNorm1d,
     BatchNorm2d,
@@ -54,6 +55,7 @@ from cltensor.nn._layers.plumbing import (
 )
 from cltensor.nn._layers.spatial import AdaptiveAvgPool2d, AvgPool2d, MaxPool2d, Pad, Upsample
 from cltensor.nn._module import Module
+from cltensor.nn._training import value_and_grad
 
 __all__ = [
     "ELU",
@@ -63,12 +65,14 @@ __all__ = [
     "AdaptiveAvgPool2d",
     "Add",
     "AvgPool2d",
+    "BCEWithLogitsLoss",
     "BatchNorm1d",
     "BatchNorm2d",
     "Concatenate",
     "Conv1d",
     "Conv2d",
     "ConvTranspose2d",
+    "CrossEntropyLoss",
     "Dropout",
     "Embedding",
     "Flatten",
@@ -82,6 +86,7 @@ __all__ = [
     "Linear",
     "LogSigmoid",
     "LogSoftmax",
+    "MSELoss",
     "MaxPool2d",
     "Mish",
     "Module",
@@ -110,4 +115,5 @@ __all__ = [
     "load",
     "manual_seed",
     "save",
+    "value_and_grad",
 ]

@@ -29,6 +29,7 @@ from cltensor.nn._functions.activations import (
 from cltensor.nn._functions.attention import scaled_dot_product_attention
 from cltensor.nn._functions.convolution import conv1d, conv2d, conv_transpose2d
 from cltensor.nn._functions.dense import embedding, linear
+from cltensor.nn._functions.losses import binary_cross_entropy_with_logits, cross_entropy, mse_loss
 from cltensor.nn._functions.normalization import batch_norm, group_norm, layer_norm, rms_norm
 from cltensor.nn._functions.pooling import adaptive_avg_pool2d, avg_pool2d, max_pool2d
 from cltensor.nn._functions.randomness import dropout
@@ -38,9 +39,11 @@ __all__ = [
     "adaptive_avg_pool2d",
     "avg_pool2d",
     "batch_norm",
+    "binary_cross_entropy_with_logits",
     "conv1d",
     "conv2d",
     "conv_transpose2d",
+    "cross_entropy",
     "dropout",
     "elu",
     "embedding",
@@ -58,6 +61,7 @@ __all__ = [
     "logsigmoid",
     "max_pool2d",
     "mish",
+    "mse_loss",
     "pad",
     "prelu",
     "relu",

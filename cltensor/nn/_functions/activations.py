@@ -1,38 +1,76 @@
 """Elementwise activations, gates and softmax. Each keeps its input's memory order."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from cltensor._compiler.graph import Node, Operand
+from cltensor._compiler.journal import Pullback, differentiable
 from cltensor._compiler.primitive import Primitive
 from cltensor._core.shapes import check_axis
 from cltensor._core.slicing import along
 from cltensor._ops import reduce
-from cltensor._ops.activations import ACTIVATIONS
+from cltensor._ops.activations import ACTIVATIONS, gated_slope
 from cltensor._ops.elementwise import apply, binary, cast, copy
+from cltensor._ops.formulas import Value
 from cltensor._ops.ordering import in_memory_order
-from cltensor._ops.primitives import DIVIDE, EXP, LOG, MULTIPLY, SUBTRACT
+from cltensor._ops.primitives import ABS, DIVIDE, EXP, LOG, MULTIPLY, SUBTRACT, TANH, WHERE
 from cltensor._ops.views import reshape, select
 from cltensor._tensor import Tensor, read, wrap
 from cltensor.nn._functions.operands import MemoryOrder, deliver, promoted, read_real, widen
 
+_SIGMOID = ACTIVATIONS["sigmoid"]
 # As in `ACTIVATIONS`, NaN passes through, and -inf gives the limit rather than inf * 0.
-_LEAKY_RELU = Primitive("leaky_relu", {"f": "$a < 0 ? $a * $b : $a"})
-_HARDTANH = Primitive("hardtanh", {"f": "$a < $b ? $b : $a > $c ? $c : $a"})
-_HARDSIGMOID = Primitive("hardsigmoid", {"f": "$a <= -3 ? 0 : $a >= 3 ? 1 : ($a + 3) / 6"})
-_HARDSWISH = Primitive("hardswish", {"f": "$a <= -3 ? 0 : $a >= 3 ? $a : $a * ($a + 3) / 6"})
-_ELU = Primitive("elu", {"f": "$c * ($a > 0 ? $a : $b * expm1($a))"}, is_costly=True)
+_LEAKY_RELU = Primitive(
+    "leaky_relu",
+    {"f": "$a < 0 ? $a * $b : $a"},
+    gradients=(lambda g, a, b: WHERE(a > 0, g, g * b), lambda g, a: WHERE(a > 0, 0, g * a)),
+)
+_HARDTANH = Primitive(
+    "hardtanh",
+    {"f": "$a < $b ? $b : $a > $c ? $c : $a"},
+    gradients=(lambda g, a, b, c: WHERE((a <= b) | (a >= c), 0, g),),
+)
+_HARDSIGMOID = Primitive(
+    "hardsigmoid",
+    {"f": "$a <= -3 ? 0 : $a >= 3 ? 1 : ($a + 3) / 6"},
+    gradients=(lambda g, a: WHERE(ABS(a) >= 3, 0, g / 6),),
+)
+_HARDSWISH = Primitive(
+    "hardswish",
+    {"f": "$a <= -3 ? 0 : $a >= 3 ? $a : $a * ($a + 3) / 6"},
+    gradients=(lambda g, a: WHERE(a <= -3, 0, WHERE(a >= 3, g, g * (a / 3 + 0.5))),),
+)
+_ELU = Primitive(
+    "elu",
+    {"f": "$c * ($a > 0 ? $a : $b * expm1($a))"},
+    is_costly=True,
+    gradients=(lambda g, a, b, c: g * c * WHERE(a > 0, 1, b * EXP(WHERE(a > 0, 0, a))),),
+)
 _SOFTPLUS = Primitive(
-    "softplus", {"f": "$a * $b > $c ? $a : log1p(exp($a * $b)) / $b"}, is_costly=True
+    "softplus",
+    {"f": "$a * $b > $c ? $a : log1p(exp($a * $b)) / $b"},
+    is_costly=True,
+    gradients=(lambda g, a, b, c: WHERE(a * b > c, g, g * _SIGMOID(a * b)),),
 )
 _LOGSIGMOID = Primitive(
-    "logsigmoid", {"f": "($a > 0 ? 0 : $a) - log1p(exp(-fabs($a)))"}, is_costly=True
+    "logsigmoid",
+    {"f": "($a > 0 ? 0 : $a) - log1p(exp(-fabs($a)))"},
+    is_costly=True,
+    gradients=(lambda g, a: g * _SIGMOID(-a),),
 )
-_MISH = Primitive("mish", {"f": "$a == -INFINITY ? 0 : $a * tanh(log1p(exp($a)))"}, is_costly=True)
+_MISH = Primitive(
+    "mish",
+    {"f": "$a == -INFINITY ? 0 : $a * tanh(log1p(exp($a)))"},
+    is_costly=True,
+    gradients=(lambda g, a: g * _mish_slope(a),),
+)
 # (1 + tanh(u)) / 2 is the sigmoid of 2u, which is cheaper and does not cancel in the negative tail.
 _TANH_GELU = Primitive(
     "tanh_gelu",
     {"f": "$a == -INFINITY ? 0 : $a / (1 + exp(-$b * $a * (1 + $c * $a * $a)))"},
     is_costly=True,
+    gradients=(
+        lambda g, a, b, c: g * gated_slope(b * a * (1 + c * a * a), b * (1 + 3 * c * a * a), a),
+    ),
 )
 
 
@@ -154,6 +192,11 @@ def log_softmax(input: Tensor, dim: int = -1, *, beta: float = 1.0) -> Tensor:
     return _normalize_exponentials(read_real("log_softmax", input), dim, beta, is_log=True)
 
 
+def _mish_slope(a: Any) -> Any:
+    gate = TANH(-_LOGSIGMOID(-a))
+    return gate + a * _SIGMOID(a) * (1 - gate * gate)
+
+
 def _activate(
     primitive: Primitive, input: Tensor, *parameters: float, inplace: bool = False
 ) -> Tensor:
@@ -191,11 +234,27 @@ def _normalize_exponentials(x: Node, dim: int, beta: float, is_log: bool) -> Ten
     axis = order.places([check_axis(dim, len(x.shape))])
     if 0 in shape:
         return wrap(copy(x))
-    x = widen(order.enter(x))
+    x = _softmax(widen(order.enter(x)), axis, float(beta), is_log)
+    return wrap(reshape(order.leave(cast(x, dtype)), shape))
+
+
+def _softmax_rule(result: Node, x: Node, axis: list[int], beta: float, is_log: bool) -> Pullback:
+    def pullback(upstream: Node) -> list[Node]:
+        def summed(x: Value) -> Value:
+            return Value(reduce.total(x.node, axis, None, keepdims=True))
+
+        g, y = Value(upstream), Value(result)
+        gradient = g - EXP(y) * summed(g) if is_log else y * (g - summed(g * y))
+        return [(gradient if beta == 1 else gradient * beta).node]
+
+    return pullback
+
+
+@differentiable(_softmax_rule)
+def _softmax(x: Node, axis: list[int], beta: float, is_log: bool) -> Node:
     x = binary(SUBTRACT, x, reduce.extreme(x, axis, keepdims=True, is_max=beta >= 0))
     if beta != 1:
-        x = binary(MULTIPLY, x, float(beta))
+        x = binary(MULTIPLY, x, beta)
     powers = apply(EXP, x)
     total = reduce.total(powers, axis, None, keepdims=True)
-    x = binary(SUBTRACT, x, apply(LOG, total)) if is_log else binary(DIVIDE, powers, total)
-    return wrap(reshape(order.leave(cast(x, dtype)), shape))
+    return binary(SUBTRACT, x, apply(LOG, total)) if is_log else binary(DIVIDE, powers, total)

@@ -1,11 +1,13 @@
 """Linear maps and lookup tables."""
 
+from cltensor._compiler import journal
 from cltensor._core.dtypes import uint64
 from cltensor._ops.activations import Activation
-from cltensor._ops.elementwise import cast
+from cltensor._ops.elementwise import apply, binary, cast, copy
 from cltensor._ops.gather import take
 from cltensor._ops.matmul import matmul
-from cltensor._ops.views import permute
+from cltensor._ops.primitives import EQUAL, WHERE
+from cltensor._ops.views import permute, reshape
 from cltensor._tensor import Tensor, read, wrap
 from cltensor.nn._functions.operands import read_shaped
 
@@ -27,7 +29,7 @@ def linear(
 
 
 def embedding(input: Tensor, weight: Tensor, padding_idx: int | None = None) -> Tensor:
-    """The row of `weight` for each integer in `input`. `padding_idx` does not change the result.
+    """The row of `weight` for each integer in `input`. The row `padding_idx` gets no gradient.
 
     An index that is negative or too large is an `IndexError` when the result is read.
     """
@@ -37,7 +39,13 @@ def embedding(input: Tensor, weight: Tensor, padding_idx: int | None = None) -> 
     check_padding_index(padding_idx, table.shape[0])
     if indices.dtype.kind == "i":
         indices = cast(indices, uint64)  # A negative index must not count from the end.
-    return wrap(take(table, indices, 0, "embedding"))
+    rows = take(table, indices, 0, "embedding")
+    if padding_idx is not None and journal.is_watched(table):
+        is_padding = binary(EQUAL, reshape(indices, (*indices.shape, 1)), padding_idx % len(weight))
+        with journal.paused():
+            fixed = copy(rows)
+        rows = apply(WHERE, is_padding, fixed, rows)
+    return wrap(rows)
 
 
 def check_padding_index(index: int | None, rows: int) -> None:

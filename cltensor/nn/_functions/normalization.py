@@ -6,12 +6,14 @@ from math import prod
 import numpy as np
 
 from cltensor._compiler.graph import Node
+from cltensor._compiler.journal import paused
 from cltensor._compiler.primitive import Primitive
 from cltensor._core.dtypes import compute_dtype
 from cltensor._core.shapes import Shape, ShapeLike, as_integers
 from cltensor._ops import reduce
 from cltensor._ops.elementwise import apply, binary, cast, device_of
-from cltensor._ops.primitives import ADD, MULTIPLY, SQUARE, SUBTRACT
+from cltensor._ops.normalize import moments, normalize
+from cltensor._ops.primitives import ADD, CUBE, MULTIPLY, SQUARE, SUBTRACT
 from cltensor._ops.views import reshape
 from cltensor._tensor import Tensor, as_operand, read, wrap
 from cltensor.nn._functions.operands import (
@@ -24,7 +26,12 @@ from cltensor.nn._functions.operands import (
     widen,
 )
 
-_INVERSE_DEVIATION = Primitive("inverse_deviation", {"f": "1 / sqrt($a + $b)"}, is_costly=True)
+_INVERSE_DEVIATION = Primitive(
+    "inverse_deviation",
+    {"f": "1 / sqrt($a + $b)"},
+    is_costly=True,
+    gradients=(lambda g, y: -0.5 * g * CUBE(y),),
+)
 
 
 def batch_norm(
@@ -55,7 +62,7 @@ def batch_norm(
     if not training:
         if mean is None or var is None:
             raise ValueError(f"{name} needs running_mean and running_var unless it is training")
-        return wrap(norm.finish(norm.centred(mean), var, scale, shift))
+        return wrap(norm.finish(mean, var, scale, shift))
 
     others = [other for other in range(len(x.shape)) if other != axis]
     count = prod(x.shape[other] for other in others)
@@ -71,8 +78,9 @@ def batch_norm(
             running._check_writable()
     for running, observed, correction in updates:
         if running is not None and count:
-            _blend(running, binary(MULTIPLY, reshape(observed, channels), correction), momentum)
-    return wrap(norm.finish(norm.centred(mean), var, scale, shift))
+            with paused():
+                _blend(running, binary(MULTIPLY, reshape(observed, channels), correction), momentum)
+    return wrap(norm.finish(mean, var, scale, shift))
 
 
 def layer_norm(
@@ -89,7 +97,7 @@ def layer_norm(
     norm, axes = _over_last_axes("layer_norm", input, normalized_shape, eps)
     mean, var = norm.moments(axes)
     scale, shift = norm.read("weight", weight), norm.read("bias", bias)
-    return wrap(norm.finish(norm.centred(mean), var, scale, shift))
+    return wrap(norm.finish(mean, var, scale, shift))
 
 
 def rms_norm(
@@ -104,7 +112,7 @@ def rms_norm(
     """
     norm, axes = _over_last_axes("rms_norm", input, normalized_shape, eps)
     power = reduce.mean(apply(SQUARE, norm.x), norm.order.places(axes), keepdims=True)
-    return wrap(norm.finish(norm.x, power, norm.read("weight", weight), None))
+    return wrap(norm.finish(None, power, norm.read("weight", weight), None))
 
 
 def group_norm(
@@ -131,7 +139,7 @@ def group_norm(
     norm = _Norm(name, grouped, (channels,), groups + (1,) * len(after), eps)
     mean, var = norm.moments([other for other in range(1, len(grouped.shape)) if other != axis])
     scale, shift = norm.read("weight", weight), norm.read("bias", bias)
-    return wrap(reshape(norm.finish(norm.centred(mean), var, scale, shift), x.shape))
+    return wrap(reshape(norm.finish(mean, var, scale, shift), x.shape))
 
 
 class _Norm:
@@ -157,18 +165,10 @@ class _Norm:
         return self.order.enter(reshape(node, self._spread))
 
     def moments(self, axes: Sequence[int]) -> tuple[Node, Node]:
-        places = self.order.places(axes)
-        return reduce.mean(self.x, places, True), reduce.variance(self.x, places, 0, True)
+        return moments(self.x, self.order.places(axes))
 
-    def centred(self, mean: Node) -> Node:
-        return binary(SUBTRACT, self.x, mean)
-
-    def finish(self, x: Node, var: Node, weight: Node | None, bias: Node | None) -> Node:
-        x = binary(MULTIPLY, x, binary(_INVERSE_DEVIATION, var, self._eps))
-        if weight is not None:
-            x = binary(MULTIPLY, x, weight)
-        if bias is not None:
-            x = binary(ADD, x, bias)
+    def finish(self, mean: Node | None, var: Node, weight: Node | None, bias: Node | None) -> Node:
+        x = normalize(self.x, mean, binary(_INVERSE_DEVIATION, var, self._eps), weight, bias)
         return self.order.leave(cast(x, self._dtype))
 
 

@@ -12,7 +12,7 @@ from cltensor._core.shapes import as_integers, check_shape
 from cltensor._core.slicing import along
 from cltensor._ops.elementwise import apply, binary, call, cast, constant, copy
 from cltensor._ops.gather import gather
-from cltensor._ops.primitives import SUBTRACT, WHERE
+from cltensor._ops.primitives import FLOOR, SUBTRACT, WHERE
 from cltensor._ops.views import coordinate, positions, select
 from cltensor._tensor import Tensor, read, wrap
 from cltensor.nn._functions.operands import (
@@ -47,7 +47,11 @@ _NEAREST = Signature(
 #: The pixel before the point `$a`, or with `$b` the one after it, in a length of `$c`.
 _NEIGHBOUR = Signature("neighbour", (int64,) * 3, int64, "min($a + $b, $c - 1)")
 #: Between the pixels `$a` and `$b`, which are before and after the point `$c`.
-_BLEND = Primitive("blend", {"f": "$a * (1 - ($c - floor($c))) + $b * ($c - floor($c))"})
+_BLEND = Primitive(
+    "blend",
+    {"f": "$a * (1 - ($c - floor($c))) + $b * ($c - floor($c))"},
+    gradients=(lambda g, c: g * (1 - (c - FLOOR(c))), lambda g, c: g * (c - FLOOR(c))),
+)
 
 
 def pad(
