@@ -1,15 +1,19 @@
 """One OpenCL device: its limits, its in-order queue and its memory pool."""
 
+import gc
 import os
 import threading
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
+import numpy as np
 import pyopencl as cl
 import pyopencl.tools
 
 from cltensor._runtime import tape
+from cltensor._runtime.backlog import Backlog
 from cltensor._runtime.errors import DeviceError
 
 if TYPE_CHECKING:  # pyopencl's annotations omit that a pooled buffer goes wherever a buffer does.
@@ -22,6 +26,10 @@ else:
 lock = threading.RLock()
 
 _SMALLEST_BUFFER = 256
+#: Whether to set every bit of each buffer that is handed out, which makes NaN of every float.
+_IS_POISONING = os.environ.get("CLTENSOR_POISON", "0") not in ("", "0")
+#: The pool rounds a size up to the next sixteenth of a power of two.
+_SIZE_BITS = 4
 
 
 @dataclass(frozen=True)
@@ -51,22 +59,27 @@ class Device:
         self.name: str = handle.name.strip()
         self.driver: str = f"{handle.platform.name} {handle.driver_version}"
         self.memory_bytes: int = handle.global_mem_size
-        self.max_buffer_bytes: int = handle.max_mem_alloc_size
+        self.max_buffer_bytes = _largest_pooled(handle.max_mem_alloc_size)
         self.traits = traits or _read_traits(handle)
-        self.has_work = False
-        self.launches_until_wait = 1
-        self.checkpoint: cl.Event | None = None
+        self.backlog = Backlog()
         self.peak_bytes = 0
         self.memory_limit: int | None = None
+        self.is_poisoning = _IS_POISONING
         self._growth_step = min(self.memory_bytes // 16, 2**30)
         self._low_water = 0
-        self._process = os.getpid()
+        #: The size past which the pool does not grow without looking for something to give back.
+        self._high_water = self.memory_bytes // 4
+        #: Why the device can no longer be used, and what its driver had given out by then.
+        self._refusal: str | None = None
+        self._remains: list[Any] = []
 
     def __repr__(self) -> str:
         return f"<Device {self.index}: {self.name} ({self.traits.kind})>"
 
     @cached_property
     def context(self) -> cl.Context:
+        if self._refusal is not None:
+            raise DeviceError(self._refusal)
         try:
             return cl.Context([self.handle])
         except cl.Error as error:
@@ -76,20 +89,24 @@ class Device:
 
     @cached_property
     def queue(self) -> cl.CommandQueue:
-        if os.getpid() != self._process:
-            raise DeviceError(
-                "OpenCL drivers do not survive fork(): start worker processes with "
-                "multiprocessing.get_context('spawn')"
-            )
         return cl.CommandQueue(self.context)
 
     @cached_property
     def pool(self) -> cl.tools.MemoryPool:
-        return cl.tools.MemoryPool(cl.tools.ImmediateAllocator(self.queue))
+        return cl.tools.MemoryPool(cl.tools.ImmediateAllocator(self.queue), _SIZE_BITS)
 
     @property
     def is_open(self) -> bool:
         return "pool" in vars(self)
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.backlog)
+
+    def check_room(self, size: int) -> None:
+        """Refuse a tensor of `size` bytes if not even the whole device would hold it."""
+        if size > self.memory_bytes:
+            raise MemoryError(f"cannot allocate {size:,} bytes on {self}: {self._capacity}")
 
     def allocate(self, size: int) -> Buffer:
         """A buffer of at least `size` bytes, holding whatever its last user left there."""
@@ -98,16 +115,43 @@ class Device:
         if self.memory_limit is not None:
             self._make_room(size, self.memory_limit)
         try:
-            # The pool frees what it holds and tries again before it gives up.
-            buffer: Any = pool.allocate(size)
-        except cl.Error as error:
-            limits = f"it has {self.memory_bytes:,}, and one buffer holds {self.max_buffer_bytes:,}"
-            raise self._exhausted(size, limits) from error
+            buffer: Any = pool.allocate(size) if size <= self.max_buffer_bytes else None
+        except cl.Error:
+            buffer = None
+        if buffer is None or pool.managed_bytes > self._high_water:
+            buffer = None  # Back to the pool, so that it is not counted twice.
+            buffer = self._allocate_under_pressure(size)
+        if self.is_poisoning:
+            cl.enqueue_fill_buffer(self.queue, buffer, np.uint8(255), 0, buffer.size)
         if pool.active_bytes > self.peak_bytes:
             self.peak_bytes = pool.active_bytes
         if tape.current is not None or tape.suspended:
             tape.note_allocation(buffer, partial(self.allocate, size))
         return buffer  # type: ignore[no-any-return]
+
+    def _allocate_under_pressure(self, size: int) -> Any:
+        """Give back what can be spared first. A CPU's driver would promise more than there is."""
+        pool = self.pool
+        if size > self.max_buffer_bytes:
+            raise self._exhausted(size, self._capacity)
+        self.trim_pool()
+        for is_last_try in (False, True):
+            if is_last_try:
+                gc.collect()
+                self.wait()  # The driver keeps a freed buffer until the launches that use it end.
+                pool.free_held()
+            if pool.active_bytes + size <= self.memory_bytes:
+                with suppress(cl.Error):
+                    buffer = pool.allocate(size)
+                    if pool.managed_bytes > self.memory_bytes:
+                        pool.free_held()
+                    self._high_water = max(pool.managed_bytes, self.memory_bytes // 4)
+                    return buffer
+        raise self._exhausted(size, self._capacity)
+
+    @property
+    def _capacity(self) -> str:
+        return f"it has {self.memory_bytes:,}, and one buffer holds {self.max_buffer_bytes:,}"
 
     def _make_room(self, size: int, limit: int) -> None:
         pool = self.pool
@@ -139,26 +183,73 @@ class Device:
         if self.pool.managed_bytes - self.pool.active_bytes > self.memory_bytes // 4:
             self.pool.free_held()
 
+    def track(self, event: cl.Event) -> None:
+        """Count a queued command among those in flight. The caller holds the lock."""
+        self.backlog.append(event)
+        if len(self.backlog) >= self.backlog.limit:
+            self.throttle()
+
+    def throttle(self) -> None:
+        """Let the device catch up with a backlog that has reached its limit."""
+        try:
+            self.queue.flush()
+            self.backlog.shorten()
+        except cl.Error as error:
+            raise self._lost(error) from error
+
+    def catch_up(self) -> None:
+        """Wait for nearly all the backlog, before a blocking call that Ctrl-C cannot interrupt."""
+        try:
+            self.backlog.wait_until(2)
+        except cl.Error as error:
+            raise self._lost(error) from error
+
     def wait(self) -> None:
         """Block until everything in the queue has run."""
-        self.has_work = False
-        try:
-            self.queue.finish()
-        except cl.Error as error:
-            raise self.failure(error) from error
+        with lock:
+            if len(self.backlog) > 2:
+                self.catch_up()
+            try:
+                self.queue.finish()
+            except cl.Error as error:
+                raise self._lost(error) from error
+            self.backlog.clear()
 
     def failure(self, error: Exception) -> Exception:
-        """The exception to raise for an error from this device's driver."""
+        """The exception to raise for a command that the driver did not carry out."""
+        try:
+            self.queue.finish()
+        except cl.Error:
+            return self._lost(error)
         if isinstance(error, cl.MemoryError):
-            return MemoryError(f"{self} ran out of memory: {error}")
-        return DeviceError(f"the driver of {self} failed, and may have lost the device: {error}")
+            return MemoryError(
+                f"{self} ran out of memory with {self.pool.active_bytes:,} bytes in use; "
+                f"{self._capacity}: {error}"
+            )
+        return DeviceError(f"the driver of {self} refused a command: {error}")
 
-    def abandon_queue(self) -> None:
-        """Make the next use fail, in a forked child where it would otherwise hang."""
+    def abandon(self, reason: str) -> None:
+        """Make every later use fail with `reason`, without calling the driver again."""
         state: dict[str, Any] = vars(self)
-        # Releasing them would call the driver too.
-        state["_inherited"] = [state.pop(name, None) for name in ("queue", "pool")]
-        self.has_work = False
+        self._refusal = reason
+        self._remains += [state.pop(name, None) for name in ("context", "queue", "pool")]
+        self._remains += self.backlog
+        self.backlog.clear()
+
+    def _lost(self, error: Exception) -> DeviceError:
+        """Work that was accepted has failed, so no buffer can be trusted to hold its value."""
+        reason = (
+            f"{self} was lost, and its tensors with it ({error}). Its driver may have reset it "
+            "after a kernel ran too long or crashed: restart the program to use it again"
+        )
+        self.abandon(reason)
+        return DeviceError(reason)
+
+
+def _largest_pooled(limit: int) -> int:
+    """The largest size that the pool does not round up past `limit`."""
+    step = 1 << max(limit.bit_length() - 1 - _SIZE_BITS, 0)
+    return (limit + 1) // step * step - 1
 
 
 def _read_traits(handle: cl.Device) -> Traits:

@@ -4,9 +4,13 @@ import os
 import platform
 import sys
 import warnings
+from contextlib import suppress
 from importlib import metadata
+from pathlib import Path
 
 import pyopencl as cl
+
+from cltensor._runtime import disk_cache, lifetime
 
 _INTEL_RUNTIME_LIBRARIES = ("libintelocl.so", "intelocl64.dll")
 
@@ -14,6 +18,7 @@ _INTEL_RUNTIME_LIBRARIES = ("libintelocl.so", "intelocl64.dll")
 def find_devices() -> list[cl.Device]:
     """Every device of every driver, each once, best first."""
     _register_cpu_extra()
+    _avoid_unwritable_caches()
     try:
         platforms = cl.get_platforms()
     except cl.Error:
@@ -59,6 +64,16 @@ def _register_cpu_extra() -> None:
             elif library not in known:
                 os.environ["OCL_ICD_FILENAMES"] = os.pathsep.join([*known, library])
             return
+
+
+def _avoid_unwritable_caches() -> None:
+    """PoCL compiles through files in its cache, and lists no device if it cannot make them."""
+    caches = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+    if not disk_cache.is_writable(caches / "pytools"):
+        disk_cache.turn_off_pyopencl_cache()
+    if "POCL_CACHE_DIR" not in os.environ and not disk_cache.is_writable(caches / "pocl/kcache"):
+        with suppress(OSError):
+            os.environ["POCL_CACHE_DIR"] = lifetime.temporary_folder()
 
 
 def _merit(device: cl.Device) -> tuple[bool, bool, bool, bool, int]:

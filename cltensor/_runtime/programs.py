@@ -10,13 +10,12 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from cltensor._runtime import profiling, tape
+from cltensor._runtime import disk_cache, profiling, tape
 from cltensor._runtime.device import Device, lock
 from cltensor._runtime.errors import BuildError
 
 #: Marks a line of inline PTX that only the `sm_90a` target accepts; see `_retarget`.
 _HOPPER_ONLY = "//@ "
-_LAUNCHES_BETWEEN_WAITS = 512
 
 _kernels: dict[tuple[Device, str, str], "Kernel"] = {}
 _programs: dict[tuple[Device, str], cl.Program] = {}
@@ -37,7 +36,7 @@ class Kernel:
         self.name = name
         self._is_typed = False
         try:  # Some drivers finish compiling only here.
-            self._handle = cl.Kernel(program, name)
+            self._handle = disk_cache.despite_pyopencl_cache(cl.Kernel, program, name)
             #: Can be below the device's limit, where the kernel needs many registers.
             self.max_group_size: int = self._handle.get_work_group_info(
                 cl.kernel_work_group_info.WORK_GROUP_SIZE, device.handle
@@ -57,16 +56,17 @@ class Kernel:
         """Queue `items` work-items in groups of `group`. The caller holds the runtime's lock."""
         device = self.device
         if not self._is_typed:  # Typed arguments are set ten times faster.
-            self._handle.set_scalar_arg_dtypes([_scalar_type(a) for a in arguments])
+            types = [_scalar_type(argument) for argument in arguments]
+            disk_cache.despite_pyopencl_cache(self._handle.set_scalar_arg_dtypes, types)
             self._is_typed = True
         try:
             event = self._handle(device.queue, items, group, *arguments)
-            device.has_work = True
-            device.launches_until_wait -= 1
-            if not device.launches_until_wait:
-                _throttle(device, event)
         except cl.Error as error:
             raise device.failure(error) from error
+        backlog = device.backlog  # `device.track`, without the cost of a call.
+        backlog.append(event)
+        if len(backlog) >= backlog.limit:
+            device.throttle()
         if profiling.active:
             profiling.note_launch(self.name, device.queue, event)
         if tape.current is not None:
@@ -116,6 +116,10 @@ def program_count() -> int:
     return len(_programs)
 
 
+def everything_built() -> list[object]:
+    return [*_programs.values(), *_kernels.values()]
+
+
 def build_kernel(device: Device, source: str, name: str) -> Kernel:
     """The kernel `name` of `source`, which follows `prelude.cl`."""
     with lock:
@@ -145,7 +149,7 @@ def _build(device: Device, source: str) -> cl.Program:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)  # Some drivers log every success.
-            program: cl.Program = cl.Program(context, prelude + source).build(options)
+            program = disk_cache.build_program(context, device.handle, prelude + source, options)
             if _HOPPER_ONLY in source:
                 program = cl.Program(context, [device.handle], [_retarget(program)]).build()
     except cl.Error as error:
@@ -166,13 +170,3 @@ def _scalar_type(argument: Any) -> Any:
     if isinstance(argument, np.generic):
         return argument.dtype
     return np.int64 if isinstance(argument, int) else None
-
-
-def _throttle(device: Device, event: cl.Event) -> None:
-    """Keep the host from running so far ahead of the device that it cannot be interrupted."""
-    device.launches_until_wait = _LAUNCHES_BETWEEN_WAITS
-    device.queue.flush()
-    previous, device.checkpoint = device.checkpoint, event
-    if previous is not None:
-        previous.wait()
-    device.trim_pool()

@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any, TypeAlias
 
 from cltensor._core.dtypes import DOUBLE_PRECISION, DType, canonical, float32, float64
-from cltensor._runtime import drivers
+from cltensor._runtime import drivers, lifetime
 from cltensor._runtime.device import Device, lock
 from cltensor._runtime.errors import DeviceError
 from cltensor._runtime.programs import build_kernel
@@ -17,6 +17,7 @@ DeviceLike: TypeAlias = Device | str | int
 
 #: The devices found so far: empty until something asks for one.
 known_devices: list[Device] = []
+lifetime.watch(known_devices)
 
 _device: ContextVar[Device | None] = ContextVar("default_device", default=None)
 _real: ContextVar[DType | None] = ContextVar("default_dtype", default=None)
@@ -132,12 +133,3 @@ def _matching(choice: str, available: list[Device]) -> list[Device]:
             f"among {', '.join(map(repr, available))}"
         )
     return matches
-
-
-def _after_fork() -> None:
-    for device in known_devices:
-        device.abandon_queue()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)

@@ -19,6 +19,8 @@ from cltensor._runtime.device import Buffer, Device, lock
 # bus's speed. Large transfers go through pinned chunks of our own, a thread to each.
 _CHUNK_BYTES = 4 << 20
 _STAGED_FROM_BYTES = 2 * _CHUNK_BYTES
+#: A GPU's driver can take an upload this small without waiting for the work before it.
+_BUFFERED_BYTES = 64 << 10
 _THREADS = min(8, os.cpu_count() or 1)
 
 _forbidden: ContextVar[bool] = ContextVar("forbid_transfers", default=False)
@@ -54,6 +56,8 @@ def upload(device: Device, array: NDArray[Any]) -> Buffer:
             chunk[:] = data[start : start + len(chunk)]
             cl.enqueue_copy(device.queue, buffer, chunk, dst_offset=start, is_blocking=False).wait()
 
+        if len(data) > _BUFFERED_BYTES or device.traits.kind == "cpu":
+            device.catch_up()
         if _is_staged(device, data):
             _in_chunks(device, len(data), send)
         elif len(data):
@@ -86,10 +90,13 @@ def download(
             cl.enqueue_copy(device.queue, chunk, buffer, src_offset=at, is_blocking=False).wait()
             data[start : start + len(chunk)] = chunk
 
+        if len(device.backlog) > 2:
+            device.catch_up()
         if _is_staged(device, data):
             _in_chunks(device, len(data), receive)
         elif len(data):
             cl.enqueue_copy(device.queue, data, buffer, src_offset=offset)
+            device.backlog.clear()
         profiling.note(count)
 
 
@@ -101,7 +108,7 @@ def clear(device: Device, buffer: Buffer, size: int) -> None:
 def fill(device: Device, buffer: Buffer, size: int, pattern: Callable[[], NDArray[Any]]) -> None:
     """Queue the filling of `size` bytes of `buffer`. A replay asks for the `pattern` again."""
     with lock, _driver_errors(device):
-        cl.enqueue_fill_buffer(device.queue, buffer, pattern(), 0, size)
+        device.track(cl.enqueue_fill_buffer(device.queue, buffer, pattern(), 0, size))
         if tape.current is not None:
             arguments = (device, buffer, size, pattern)
             tape.current.add_command(fill, arguments, (None, True, None, None), is_volatile=True)
