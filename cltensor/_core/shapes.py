@@ -51,19 +51,19 @@ def check_shape(shape: ShapeLike) -> Shape:
     return sizes
 
 
-def check_axis(axis: int, rank: int) -> int:
-    """`axis` counted from the front."""
+def check_axis(axis: int, rank: int, name: str | None = None) -> int:
+    """`axis` counted from the front. An error names the argument `name`, if there is one."""
     axis = operator.index(axis)
     if not -rank <= axis < rank:
-        raise AxisError(axis, rank)
+        raise AxisError(axis, rank, name)
     return axis % rank
 
 
-def check_axes(axes: Axes, rank: int) -> tuple[int, ...]:
+def check_axes(axes: Axes, rank: int, name: str | None = None) -> tuple[int, ...]:
     """Distinct axes counted from the front, in the order given; `None` stands for all."""
     if axes is None:
         return tuple(range(rank))
-    checked = tuple(check_axis(axis, rank) for axis in as_integers(axes))
+    checked = tuple(check_axis(axis, rank, name) for axis in as_integers(axes))
     if len(set(checked)) < len(checked):
         raise ValueError(f"axes {axes} name an axis twice")
     return checked
