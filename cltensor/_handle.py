@@ -6,6 +6,7 @@ from typing import Self
 
 from cltensor._compiler import journal, writes
 from cltensor._compiler.graph import Node, locate, view
+from cltensor._compiler.schedule import SHARED
 from cltensor._compiler.writes import Cell
 from cltensor._core.layout import Layout, contiguous
 from cltensor._ops.elementwise import copy, device_of
@@ -26,7 +27,9 @@ class Handle(Cell):
     @classmethod
     def _wrap(cls, node: Node) -> Self:
         """A handle with the value `node`, that shares writes with no other."""
-        if type(node.op) is Layout:
+        if node.weight >= SHARED:
+            node = copy(node)
+        elif type(node.op) is Layout:
             base, layout = locate(node)
             if layout.distinct_size == layout.size == prod(base.shape):
                 cell = Cell()  # A rearrangement of a whole value need not be copied.
@@ -81,13 +84,15 @@ class Handle(Cell):
         if combine is None and source._cell is cell and source._layout == layout:
             return  # The second half of `x[i] += y`.
         with lock:
-            order = self._order_if_whole()
+            is_shared = cell._node.weight >= SHARED
+            order = None if is_shared else self._order_if_whole()
             if order is not None and (combine is None or not self._is_worth_reusing()):
                 value = self._result(source._read(), combine)
                 value = reshape(permute(value, order) if order else value, cell._node.shape)
-                cell._node = copy(value) if type(value.op) is Layout else value
+                is_borrowed = type(value.op) is Layout or value.weight >= SHARED
+                cell._node = copy(value) if is_borrowed else value
                 return
-            if journal.is_watched(cell._node, source._cell._node) and layout.size:
+            if (is_shared or journal.is_watched(cell._node, source._cell._node)) and layout.size:
                 write(cell, layout, self._result(source._read(), combine))
                 return
             self._result(source._read(), combine)  # Any error comes before any change.

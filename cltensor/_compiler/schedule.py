@@ -18,6 +18,9 @@ from cltensor._runtime.selection import known_devices
 MAX_WEIGHT = 0 if IS_EAGER else 96
 #: A weight that gets a node evaluated as soon as anything is computed from it.
 SPENT = 1 << 40
+#: A weight that marks a buffer which pyopencl may write at any time, so that whatever is recorded
+#: from it must run at once.
+SHARED = 1 << 60
 _MOST_RECORDED = 4096
 
 #: Every node recorded since it was last pruned, oldest first.
@@ -136,6 +139,9 @@ def _lighten(node: Node) -> None:
             node.device.wait()
             if node.op is not ADDRESS:
                 check(node)
+            return
+        if node.weight >= SHARED:
+            evaluate([node])
             return
         is_spent = node.weight >= SPENT
         node.weight = len(Sketch((node,)).entries)

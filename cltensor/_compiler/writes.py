@@ -7,12 +7,13 @@ from collections.abc import Callable
 from math import prod
 from sys import getrefcount
 
-from cltensor._compiler import schedule
+from cltensor._compiler import journal, schedule
 from cltensor._compiler.evaluation import IS_EAGER, bounded, check, run
 from cltensor._compiler.graph import WRITE, Node, locate, view
 from cltensor._compiler.primitive import Signature
 from cltensor._compiler.sketch import LIST_REFERENCES, Sketch
-from cltensor._core.layout import Layout
+from cltensor._core.layout import Layout, contiguous
+from cltensor._runtime import tape
 
 #: From this many elements, a write avoids even a short-lived extra buffer.
 LARGE = 1 << 16
@@ -37,12 +38,23 @@ def is_exclusive(cell: Cell) -> bool:
 
 def make_exclusive(cell: Cell, copy: Callable[[Node], Node]) -> None:
     """Leave the cell with a stored node that nothing else reads. The caller holds the lock."""
+    if cell._node.weight >= schedule.SHARED and tape.current is None and not journal.journals:
+        return  # Its readers have run, and only a trace or a gradient could need the old value.
     schedule.evaluate([cell._node])
     if not is_exclusive(cell):
         _run_readers(cell._node)
     if not is_exclusive(cell):
         cell._node = copy(cell._node)
         schedule.evaluate([cell._node])
+
+
+def replace(cell: Cell, old: Node, new: Node) -> None:
+    """Change the cell's value from `old` to `new`: in the same buffer, if pyopencl sees that."""
+    if old.weight < schedule.SHARED:
+        cell._node = new
+    else:
+        cell._node = old
+        overwrite(cell, contiguous(old.shape), new)
 
 
 def overwrite(cell: Cell, layout: Layout, value: Node, passing: Node | None = None) -> None:

@@ -31,6 +31,23 @@ class Layout(NamedTuple):
         """Whether the elements follow one another in C order."""
         return _is_contiguous(self.shape, self.strides)
 
+    @property
+    def span(self) -> tuple[int, int]:
+        """The first and the last element that the layout, which is not empty, reaches."""
+        steps = [stride * (n - 1) for n, stride in zip(self.shape, self.strides, strict=True)]
+        below, above = sum(min(step, 0) for step in steps), sum(max(step, 0) for step in steps)
+        return self.offset + below, self.offset + above
+
+    @property
+    def may_overlap(self) -> bool:
+        """Whether two indices might reach one element: a step does not clear the shorter ones."""
+        reach = 0
+        for stride, length in sorted(zip(map(abs, self.strides), self.shape, strict=True)):
+            if length > 1 and stride <= reach:
+                return self.size > 0
+            reach += stride * (length - 1)
+        return False
+
     def permute(self, axes: Iterable[int]) -> "Layout":
         return Layout(*_permuted(self.shape, self.strides, as_integers(axes)), self.offset)
 

@@ -7,7 +7,7 @@ from typing import Any
 from cltensor._compiler import journal as journals
 from cltensor._compiler.graph import Node, locate, view
 from cltensor._compiler.journal import Journal, Place, Step, Variable, differentiable
-from cltensor._compiler.schedule import evaluate
+from cltensor._compiler.schedule import SHARED, evaluate
 from cltensor._compiler.writes import LARGE, Cell
 from cltensor._core.dtypes import compute_dtype
 from cltensor._core.layout import Layout, contiguous
@@ -29,7 +29,7 @@ def new_journal() -> Journal:
 def renamed(x: Node) -> Node:
     """`x` as a node of its own, with the same order in memory. It is copied only if it must be."""
     base, layout = locate(x)
-    if not layout.distinct_size == layout.size == prod(base.shape):
+    if base.weight >= SHARED or not layout.distinct_size == layout.size == prod(base.shape):
         return copy(x)
     return journals.alias(x) if base.op is None else view(copy(base), layout)
 

@@ -6,7 +6,7 @@ from math import prod
 
 from cltensor._compiler import journal, writes
 from cltensor._compiler.graph import Node, locate, view
-from cltensor._compiler.schedule import evaluate
+from cltensor._compiler.schedule import SHARED, evaluate
 from cltensor._compiler.writes import Cell
 from cltensor._core.layout import Layout, contiguous
 from cltensor._core.shapes import Shape
@@ -54,8 +54,9 @@ def add_at(cell: Cell, rest: Layout, picks: Sequence[Pick], value: Node, name: s
 
 def _claim(cell: Cell, value: Node) -> Node:
     """Make the cell exclusive, and return `value` in a form that is safe to write into it."""
-    if locate(value)[0] is cell._node:  # As a recorded copy, it is read first.
-        value = copy(value)
+    # Two of pyopencl's arrays may be over the same memory.
+    if locate(value)[0] is cell._node or min(value.weight, cell._node.weight) >= SHARED:
+        value = copy(value)  # As a recorded copy, it is read first.
     writes.make_exclusive(cell, copy)
     return value
 

@@ -8,9 +8,9 @@ from weakref import ref
 from cltensor._compiler.evaluation import bounded, joined
 from cltensor._compiler.graph import Node, stored
 from cltensor._compiler.replay import Replay
-from cltensor._compiler.schedule import evaluate
+from cltensor._compiler.schedule import SHARED, evaluate
 from cltensor._compiler.tracing import Trace
-from cltensor._compiler.writes import Cell
+from cltensor._compiler.writes import Cell, replace
 from cltensor._core.dtypes import DType
 from cltensor._core.layout import Layout
 from cltensor._core.shapes import Shape
@@ -98,7 +98,7 @@ class Program:
         nodes = [cell._node for cell in cells]
         evaluate(nodes)
         weights = [nodes[number] for number in self._weights]
-        if weights != self._prepared_from:
+        if weights != self._prepared_from or any(x.weight >= SHARED for x in weights):
             self._prepared_from, self._prepared = None, []  # Frees the old before making the new.
             self._prepared = self._replay.prepare(
                 (self._slots[n], nodes[n].buffer) for n in self._weights
@@ -118,7 +118,7 @@ class Program:
             return made[value.slot]
 
         for number, value in self._written.items():
-            cells[number]._node = node_of(value)
+            replace(cells[number], nodes[number], node_of(value))
         cells += [wrap(node_of(value)) for value in self._created]
         results = (
             _tensor(cells[x.cell], x.view) if type(x) is _Returned else x for x in self._results
@@ -163,7 +163,10 @@ def trace_call(
     originals = {id(stand_ins[id(cell)]): cell for cell in cells}
     for number, cell in enumerate(cells):
         if number in written:
-            cell._node = stand_ins[id(cell)]._node
+            replace(cell, cell._node, stand_ins[id(cell)]._node)
+    for x in others:
+        if x.cell._node is not x.node:
+            replace(x.cell, x.node, x.cell._node)
     results = [
         _tensor(originals[id(x._cell)], x._view and x._view[1:])
         if type(x) is Tensor and id(x._cell) in originals
