@@ -5,12 +5,15 @@ from hypothesis import HealthCheck, settings
 from support import DEVICE, as_gpu
 
 import cltensor as ct
+from cltensor.testing.plugin import device as device
+from cltensor.testing.strategies import load_profile
 
-# No deadline, because an example may compile a kernel. HYPOTHESIS_PROFILE=thorough searches harder.
-_common = {"deadline": None, "suppress_health_check": list(HealthCheck), "print_blob": True}
+# HYPOTHESIS_PROFILE=thorough searches harder.
+_common = {"suppress_health_check": list(HealthCheck), "print_blob": True}
 settings.register_profile("quick", max_examples=15, derandomize=True, database=None, **_common)
 settings.register_profile("thorough", max_examples=300, derandomize=False, **_common)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+load_profile()
 
 
 @pytest.fixture(
@@ -22,10 +25,9 @@ def each_kind(request):
 
 
 @pytest.fixture
-def device(each_kind):
-    """`each_kind`, as the default device."""
-    with ct.default_device(each_kind):
-        yield each_kind
+def each_device(each_kind):
+    """What the `device` fixture makes the default."""
+    return each_kind
 
 
 @pytest.fixture(autouse=True)

@@ -1,4 +1,4 @@
-"""Strategies, comparisons and stand-in devices that the tests share."""
+"""Comparisons and stand-in devices that the tests share, and the public strategies."""
 
 import dataclasses
 import functools
@@ -9,19 +9,22 @@ import sys
 import textwrap
 
 import numpy as np
-from hypothesis import strategies as st
-from hypothesis.extra import numpy as hnp
 
 import cltensor as ct
 from cltensor._runtime.device import Device
 from cltensor._runtime.selection import known_devices, resolve_device
+from cltensor.testing import random_array as random_array
+from cltensor.testing.strategies import dense_arrays as dense_arrays
+from cltensor.testing.strategies import laid_out as laid_out
+from cltensor.testing.strategies import shapes as shapes
+from cltensor.testing.strategies import special_arrays as special_arrays
+from cltensor.testing.strategies import supported_dtypes
 
 DEVICE = resolve_device(None)
 
-_DOUBLE = DEVICE.traits.has_float64
-INTEGERS = [ct.int8, ct.int16, ct.int32, ct.int64, ct.uint8, ct.uint16, ct.uint32, ct.uint64]
-FLOATS = [ct.float32, ct.float16] + [ct.float64] * _DOUBLE
-COMPLEX = [ct.complex64] + [ct.complex128] * _DOUBLE
+INTEGERS = supported_dtypes("integral")
+FLOATS = supported_dtypes("real floating")
+COMPLEX = supported_dtypes("complex floating")
 REALS = FLOATS + INTEGERS
 NUMBERS = REALS + COMPLEX
 DTYPES = [*NUMBERS, ct.bool]
@@ -49,53 +52,6 @@ def as_gpu(**traits):
     return altered(
         **{"kind": "gpu", "compute_units": 8, "max_group_size": 256, "local_bytes": 32768} | traits
     )
-
-
-def shapes(min_dims=0, max_dims=4, min_side=0, max_side=6):
-    return hnp.array_shapes(
-        min_dims=min_dims, max_dims=max_dims, min_side=min_side, max_side=max_side
-    )
-
-
-def random_array(shape, dtype, seed=0):
-    """Dense values: normal floats, or integers over the dtype's whole range."""
-    random, dtype = np.random.default_rng(seed), np.dtype(dtype)
-    if dtype.kind == "b":
-        return np.asarray(random.random(shape) < 0.5)
-    if dtype.kind in "iu":
-        return np.asarray(
-            random.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, True)
-        )
-    values = random.normal(size=shape)
-    return np.asarray(
-        values + 1j * random.normal(size=shape) if dtype.kind == "c" else values, dtype
-    )
-
-
-def dense_arrays(dtype, shape):
-    """Arrays of any size, at the cost of drawing one seed."""
-    return st.integers(0, 2**16).map(lambda seed: random_array(shape, dtype, seed))
-
-
-def special_arrays(dtype, shape):
-    """Small arrays that are rich in zeros, extremes, infinities and NaNs."""
-    return hnp.arrays(dtype, shape)
-
-
-@st.composite
-def laid_out(draw, array):
-    """A tensor equal to `array`: contiguous, or a permuted, reversed, stepped or offset view."""
-    if not array.ndim or draw(st.booleans()):
-        return ct.asarray(array)
-    order = draw(st.permutations(range(array.ndim)))
-    steps = [draw(st.sampled_from([1, 1, -1, 2])) for _ in order]
-    margin = draw(st.sampled_from([0, 1, 4]))
-    permuted = array.transpose(order)
-    sizes = [n * abs(step) for n, step in zip(permuted.shape, steps, strict=True)]
-    key = tuple(slice(None, None, step) for step in steps)
-    storage = random_array((*sizes[:-1], sizes[-1] + margin), array.dtype)
-    storage[..., margin:][key] = permuted
-    return ct.permute_dims(ct.asarray(storage)[..., margin:][key], np.argsort(order).tolist())
 
 
 def assert_equal(tensor, expected):
