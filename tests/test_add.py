@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from hypothesis.extra import numpy as hnp
 from support import (
     ACTIVATIONS,
     DTYPES,
@@ -21,6 +20,7 @@ from support import (
 )
 
 import cltensor as ct
+from cltensor.testing.strategies import broadcastable_shapes
 
 SHAPES = [(2, 3, 3, 3), (3, 4, 3, 4), (20, 55, 50, 55)]
 
@@ -28,9 +28,7 @@ SHAPES = [(2, 3, 3, 3), (3, 4, 3, 4), (20, 55, 50, 55)]
 @covers(ct.Tensor.add)
 @given(data=st.data(), dtype=st.sampled_from(DTYPES), count=st.integers(1, 5))
 def test_broadcast_sums_round_as_numpys_do(data, dtype, count):
-    shapes = data.draw(
-        hnp.mutually_broadcastable_shapes(num_shapes=count, max_dims=4, min_side=0, max_side=5)
-    )
+    shapes = data.draw(broadcastable_shapes(count))
     arrays = [data.draw(special_arrays(dtype, shape)) for shape in shapes.input_shapes]
     first, *others = (data.draw(laid_out(array)) for array in arrays)
     with np.errstate(all="ignore"):

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from hypothesis.extra import numpy as hnp
 from support import (
     COMPLEX,
     DTYPES,
@@ -26,6 +25,7 @@ import cltensor as ct
 from cltensor._api import elementwise
 from cltensor._compiler.primitive import Primitive
 from cltensor._ops import arithmetic, primitives
+from cltensor.testing.strategies import broadcastable_shapes
 
 FUNCTIONS = {name: getattr(ct, name) for name in elementwise.__all__ if name != "clip"}
 
@@ -224,7 +224,7 @@ def test_a_chain_gives_the_same_bits_step_by_step(dtype, device):
 @given(st.data(), st.sampled_from(["add", "multiply", "less", "maximum", "floor_divide"]))
 def test_broadcasting_promotion_and_layouts(data, name):
     dtypes = st.sampled_from([d for d in DTYPES if d.kind != "c" and d.itemsize < 4])
-    shapes = data.draw(hnp.mutually_broadcastable_shapes(num_shapes=2, min_side=0, max_side=5))
+    shapes = data.draw(broadcastable_shapes(max_dims=2))
     arrays = [data.draw(dense_arrays(data.draw(dtypes), shape)) for shape in shapes.input_shapes]
     tensors = [data.draw(laid_out(array)) for array in arrays]
     assert_equal(FUNCTIONS[name](*tensors), getattr(np, name)(*arrays))

@@ -8,6 +8,7 @@ from hypothesis.extra import numpy as hnp
 from support import assert_equal, covers, dense_arrays, laid_out, random_array, shapes
 
 import cltensor as ct
+from cltensor.testing.strategies import broadcastable_shapes
 
 #: One dtype of each size: moving an element depends on nothing else.
 DTYPES = [ct.bool, ct.float16, ct.int32, ct.complex64]
@@ -66,7 +67,7 @@ def test_reshape(pair, copy):
 
 
 @covers(ct.broadcast_arrays, ct.broadcast_shapes, ct.broadcast_to)
-@given(hnp.mutually_broadcastable_shapes(num_shapes=3, min_side=0))
+@given(broadcastable_shapes(3))
 def test_broadcasting(drawn):
     arrays = [random_array(shape, np.int32) for shape in drawn.input_shapes]
     assert ct.broadcast_shapes(*drawn.input_shapes) == drawn.result_shape

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from hypothesis.extra import numpy as hnp
 from support import (
     ACTIVATIONS,
     DEVICE,
@@ -26,6 +25,7 @@ from support import (
 
 import cltensor as ct
 from cltensor._compiler.matmul import selection, tiles
+from cltensor.testing.strategies import matmul_shapes
 
 
 class Core(NamedTuple):
@@ -96,11 +96,7 @@ def assert_product(result, a, b, bias=None, activation=None):
 @covers(ct.Tensor.matmul)
 @given(data=st.data(), dtype=st.sampled_from(DTYPES))
 def test_shapes_dtypes_and_layouts(each_kind, data, dtype):
-    shapes = data.draw(
-        hnp.mutually_broadcastable_shapes(
-            signature=np.matmul.signature, max_dims=2, min_side=0, max_side=12
-        )
-    )
+    shapes = data.draw(matmul_shapes(max_side=12))
     a, b = (data.draw(dense_arrays(dtype, shape)) for shape in shapes.input_shapes)
     with ct.default_device(each_kind):
         assert_product(data.draw(laid_out(a)) @ data.draw(laid_out(b)), a, b)
