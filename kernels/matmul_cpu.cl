@@ -8,8 +8,8 @@
 //     a panel: [a0]          [   sum    |   sum    ]
 //              [a1]          [   sum    |   sum    ]
 //
-// An `a` whose depths are contiguous can be read where it is, unpacked. The epilogue runs last, in
-// loops along the task's rows that are long enough for the compiler to vectorise.
+// Patches, and an `a` whose depths are contiguous, can be read where they are, unpacked. The epilogue
+// runs last, in loops along the task's rows that are long enough for the compiler to vectorise.
 
 #define PACKS_A $packs_a
 #define ROWS $rows_at_once
@@ -46,10 +46,13 @@ void matmul_cpu($parameters) {
                 global const T *rows[ROWS];
 #if PACKS_A
                 const index_t a_panel = batch * $a_batch_blocks + tile_row * DOWN + down;
+                const index_t step = ROWS;
                 count = depth_end - depth;
                 UNROLL for (int i = 0; i < ROWS; i++) rows[i] = $a_packed + (a_panel * $depth + depth) * ROWS + i;
 #else
                 // A segment is one tap of a convolution. Padding reads the last panel of `b`: zeros.
+                // In a filter's gradient it is one line of patches, and the images come padded.
+                const index_t step = a_ALONG_DEPTH ? 1 : a.depth_stride;
                 global const T *zeros = $b_packed + ($b_count - 1) * $depth * VECTORS * WIDTH;
                 count = min(a.segment - (depth == depth_begin ? depth % a.segment : 0), depth_end - depth);
                 UNROLL for (int i = 0; i < ROWS; i++) {
@@ -61,7 +64,7 @@ void matmul_cpu($parameters) {
                 _Pragma("unroll 4")
                 for (index_t k = 0; k < count; k++, lines += VECTORS)
                     UNROLL for (int i = 0; i < ROWS; i++) {
-                        const Vector element = (Vector)(rows[i][PACKS_A ? k * ROWS : k]);
+                        const Vector element = (Vector)(rows[i][k * step]);
                         UNROLL for (int j = 0; j < VECTORS; j++)
                             sums[i][j] = MULTIPLY_ADD(element, lines[j], sums[i][j]);
                     }

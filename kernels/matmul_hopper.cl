@@ -14,6 +14,7 @@
 #include "hopper.cl"
 
 #define STAGE_BYTES ((1 + WIDTH / 128) * TILE_BYTES)
+#define ROW(lower) (seat / 4 + 8 * (lower))
 
 #define DESCRIPTORS(step) "l"(a_part + 2 * step), "l"(b_part + 2 * step)
 #define MULTIPLY(i, j, replaces)                                                              \

@@ -3,7 +3,8 @@
 //
 // Only `b` passes through the ring. Each thread reads its own share of `a` from global memory, four
 // runs of four depths in each of two rows, splits it in registers, and hands those to wgmma. That
-// takes the depths in an order of its own, in which `b` has been packed.
+// takes the depths in an order of its own, in which `b` has been packed. Where memory runs down the
+// rows instead, as in a filter's gradient, the two rows are neighbours and are read together.
 //
 // A turn is 64 depths of one tile. Each turn starts the next one's loads, even if that belongs to
 // the next tile, and only then multiplies.
@@ -13,6 +14,17 @@
 
 #define B_PART_BYTES (WIDTH * 128)
 #define STAGE_BYTES (PARTS * B_PART_BYTES)
+
+#if a_ALONG_DEPTH
+#define ROW(lower) (seat / 4 + 8 * (lower))
+#define RUN(step, lower) runs[step][lower]
+#else
+#define ROW(lower) (seat / 4 * 2 + (lower))
+#define HALF(pair, lower) (lower ? pair.y : pair.x)
+#define RUN(step, lower)                                                                      \
+    (Run_a)(HALF(pairs[step][0], lower), HALF(pairs[step][1], lower),                         \
+            HALF(pairs[step][2], lower), HALF(pairs[step][3], lower))
+#endif
 
 #define REGISTERS(step)                                                                       \
     "r"(a_part[step][0]), "r"(a_part[step][1]), "r"(a_part[step][2]), "r"(a_part[step][3]),   \
@@ -35,7 +47,11 @@ void matmul_hopper_direct($parameters) {
     OPEN_RING(STAGE_BYTES, $tiles);
     const int thread = get_local_id(0), seat = thread % 32;
 
+#if a_ALONG_DEPTH
     Run_a runs[4][2];
+#else
+    Pair_a pairs[4][4];
+#endif
     float sums[SUMS];
     UNROLL for (int i = 0; i < SUMS; i++) sums[i] = 0;
 #if PARTS == 3
@@ -51,7 +67,7 @@ void matmul_hopper_direct($parameters) {
         UNROLL for (int step = 0; step < 4; step++)
             UNROLL for (int lower = 0; lower < 2; lower++) {
 #if PARTS == 3
-                const float4 run = turn ? runs[step][lower] : (float4)(0);
+                const float4 run = turn ? RUN(step, lower) : (float4)(0);
                 float rest[] = {run.x, run.y, run.z, run.w};
                 UNROLL for (int i = 0; i < 4; i++) {
                     largest = fmax(largest, fabs(rest[i]));
@@ -62,8 +78,8 @@ void matmul_hopper_direct($parameters) {
                     fragments[part][step][lower + 2] = split_off(rest + 2, rest + 3);
                 }
 #else
-                const uint2 pairs = as_uint2(runs[step][lower]);
-                fragments[0][step][lower] = pairs.x, fragments[0][step][lower + 2] = pairs.y;
+                const uint2 words = as_uint2(RUN(step, lower));
+                fragments[0][step][lower] = words.x, fragments[0][step][lower + 2] = words.y;
 #endif
             }
 
@@ -78,18 +94,24 @@ void matmul_hopper_direct($parameters) {
         if (!is_last) {
             const index_t batch = loading.batch;
             if (thread == 0) {
-                const size_t b_tile = (size_t)(batch * $b_batch_blocks + loading.first_column / 128) * $depth_tiles + k;
-                global const uchar *source = $b_packed + b_tile * TILE_BYTES + loading.first_column % 128 * 128;
+                const size_t b_tile = (size_t)(batch * $b_batch_blocks + loading.first_column / WIDTH) * $depth_tiles + k;
+                global const uchar *source = $b_packed + b_tile * STAGE_BYTES;
                 claim_stage(filled, emptied, turn, STAGE_BYTES);
                 UNROLL for (int part = 0; part < PARTS; part++)
                     copy_bulk(stages + turn % STAGES * STAGE_BYTES + part * B_PART_BYTES,
-                              source + part * PART_BYTES, B_PART_BYTES, filled + 8 * (turn % STAGES));
+                              source + part * B_PART_BYTES, B_PART_BYTES, filled + 8 * (turn % STAGES));
             }
             $locate_operands
-            UNROLL for (int step = 0; step < 4; step++)
+            UNROLL for (int step = 0; step < 4; step++) {
+                const index_t depth = k * 64 + step * 16 + (seat & 3) * 4;
+#if a_ALONG_DEPTH
                 UNROLL for (int lower = 0; lower < 2; lower++)
-                    runs[step][lower] = a_stored_run(
-                        a, loading.first_row + seat / 4 + 8 * lower, k * 64 + step * 16 + seat % 4 * 4, $depth);
+                    runs[step][lower] = a_stored_run(a, loading.first_row + ROW(lower), depth, $depth);
+#else
+                UNROLL for (int i = 0; i < 4; i++)
+                    pairs[step][i] = a_stored_pair(a, loading.first_row + ROW(0), depth | i, $depth);
+#endif
+            }
             k++;
         }
         if (turn == 0) continue;
@@ -118,7 +140,7 @@ void matmul_hopper_direct($parameters) {
         const index_t first_row = corner.first_row, first_column = corner.first_column;
 #if PARTS == 3
         const index_t first_tile = split * $split_tiles, depth_tiles = min($split_tiles, $depth_tiles - first_tile);
-        const index_t b_first = batch * $b_batch_blocks + first_column / 128;
+        const index_t b_first = batch * $b_batch_blocks + first_column / WIDTH;
         bool is_wrong = largest >= HUGE_VALUE, has_tiny = is_tiny(least);
         largest = 0, least = UINT_MAX;
 #include "matmul_hopper_repair.cl"

@@ -15,8 +15,8 @@ if (any_in_warp(is_wrong)) {
     UNROLL for (int i = 0; i < SUMS; i++) totals[i] = 0;
     const index_t depth_end = min($depth, (first_tile + depth_tiles) * 64);
     for (index_t depth = first_tile * 64; depth < depth_end; depth++) {
-        const float upper = a_element(a, min(first_row + seat / 4, a.outers - 1), depth);
-        const float lower = a_element(a, min(first_row + seat / 4 + 8, a.outers - 1), depth);
+        const float upper = a_element(a, min(first_row + ROW(0), a.outers - 1), depth);
+        const float lower = a_element(a, min(first_row + ROW(1), a.outers - 1), depth);
         UNROLL for (int run = 0; run < WIDTH / 16; run++) {
             float column[4];
             const index_t first = first_column + 16 * run + seat % 4 * 4;

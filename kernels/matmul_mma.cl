@@ -11,6 +11,7 @@
 #define WARP_COLUMNS (IS_DOUBLE ? 32 : 64)
 #define SLABS_PER_TILE (IS_DOUBLE ? 8 : 2)
 #define SLAB_UNITS 512
+#define ROW(lower) (seat / 4 + 8 * (lower))
 
 #if IS_DOUBLE
 typedef double2 Fragment;

@@ -34,7 +34,24 @@ INLINE ${stored}4 ${name}_stored_run(
 #endif
 }
 
+// Two outer indices at one depth, where memory runs along the outer index. Edges are as above.
+INLINE ${stored}2 ${name}_stored_pair(
+    const Operand_$name x, index_t outer, index_t depth, index_t depth_end
+) {
+    index_t at;
+#if $aligned
+    const bool is_present = ${name}_locate(x, min(outer, x.outers - 2), depth, &at) & (depth < depth_end);
+    return is_present ? *(global const ${stored}2 *)(x.data + at) : (${stored}2)(0);
+#else
+    $stored pair[2];
+    UNROLL for (int i = 0; i < 2; i++)
+        pair[i] = ${name}_locate(x, min(outer + i, x.outers - 1), depth, &at) & (depth < depth_end) ? x.data[at] : 0;
+    return (${stored}2)(pair[0], pair[1]);
+#endif
+}
+
 typedef ${stored}4 Run_$name;
+typedef ${stored}2 Pair_$name;
 
 INLINE ${T}4 ${name}_widen(const Run_$name run) { return $widen_run; }
 

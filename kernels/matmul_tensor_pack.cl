@@ -1,16 +1,17 @@
-// Copies both operands into tiles of 128 outer indices by 64 depths, laid out as NVIDIA's tensor
+// Copies both operands into tiles of LINES outer indices by 64 depths, laid out as NVIDIA's tensor
 // cores want them, and padded, so that the multiplying kernels never see a stride or an edge.
 //
 // A work-group makes one tile, and a work-item 4 outer indices by 8 depths of it. The first
-// `a_count` blocks of 128 are of `a`.
+// `a_count` blocks of LINES are of `a`.
 //
 // With PARTS = 3, each float is split exactly into three bfloat16, stored one tile after another.
 
 #define PARTS $parts
+#define LINES $lines
 #define ELEMENT_BYTES $element_bytes
 #define SWIZZLED $swizzled
 #define LANES $lanes
-#define PART_UNITS (128 * 64 * ELEMENT_BYTES / 16)
+#define PART_UNITS (LINES * 64 * ELEMENT_BYTES / 16)
 
 // Where a line's `unit`th 16 bytes go: in 128-byte lines with wgmma's swizzle, or in slabs of
 // 64-byte lines, which a warp reads straight into the registers of mma.sync.
@@ -66,7 +67,7 @@ INLINE void store_line(global uint4 *tile, int line, int chunk, double8 values) 
 }
 #endif
 
-kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+kernel __attribute__((reqd_work_group_size(2 * LINES, 1, 1)))
 void matmul_tensor_pack($parameters) {
     $enter
     const index_t depth_tile = (index_t)get_group_id(0) % $depth_tiles;
@@ -77,7 +78,7 @@ void matmul_tensor_pack($parameters) {
     $locate_operands
 
     const int chunk = get_local_id(0) % 8, first_line = get_local_id(0) / 8 * 4;
-    const index_t outer = block % blocks * 128 + first_line, depth = depth_tile * 64 + chunk * 8;
+    const index_t outer = block % blocks * LINES + first_line, depth = depth_tile * 64 + chunk * 8;
     $T low[4][4], high[4][4];
 #if !$direct
     if (is_a) {

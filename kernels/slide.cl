@@ -3,33 +3,13 @@
 // A work-item computes LANES neighbouring channels of PIXELS neighbouring outputs. For each row of
 // the filter it reads the stretch of input that those outputs share once.
 
-#define LANES $lanes
+#include "channel_vectors.cl"
+
 #define PIXELS $pixels
 #define IS_WEIGHTED $is_weighted
 // How many taps of a filter row are handled, and unrolled, at once.
 #define TAPS $taps
 #define SPAN ((PIXELS - 1) * STRIDE_ACROSS + (TAPS - 1) * DILATION_ACROSS + 1)
-
-typedef $T T;
-typedef $T$lanes Vector;
-
-// Lane `i` is channel `(column + i) / multiplier`, or the last channel where there is none.
-INLINE Vector load_channels(
-    global const $stored *pixel, bool is_aligned, index_t stride, uint multiplier, index_t column, index_t end
-) {
-    union { $stored$lanes vector; $stored lane[LANES]; } stored;
-    if (is_aligned)
-        stored.vector = *(global const $stored$lanes *)(pixel + column);
-    else
-        UNROLL for (int i = 0; i < LANES; i++)
-            stored.lane[i] = pixel[(index_t)((unsigned_index_t)min(column + i, end - 1) / multiplier) * stride];
-    union { Vector vector; T lane[LANES]; } channels;
-    UNROLL for (int i = 0; i < LANES; i++) {
-        const $stored value = stored.lane[i];
-        channels.lane[i] = $widen;
-    }
-    return channels.vector;
-}
 
 INLINE Vector absorb(Vector total, Vector x, Vector weight) { return $absorb; }
 
@@ -59,8 +39,8 @@ kernel $attributes void slide($parameters) {
                 }
                 UNROLL for (int tap = 0; tap < TAPS; tap++) {
 #if IS_WEIGHTED
-                    const index_t at = (down * WINDOW_WIDTH + across + tap) * $tap_stride;
-                    const Vector weight = load_channels($b + at, $weights_aligned, $weight_stride, 1, column, column_end);
+                    const index_t at = (down * WINDOW_WIDTH + across + tap) * $depth_stride;
+                    const Vector weight = load_channels($b + at, $b_aligned, $b_stride, 1, column, column_end);
 #else
                     const Vector weight = (Vector)(0);
 #endif

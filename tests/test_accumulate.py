@@ -109,3 +109,13 @@ def test_it_can_be_compiled(device):
         at, values = np.random.default_rng(seed).integers(0, 9, 99), small_integers(99, ct.float32)
         expected = np.bincount(at, values, 9).astype(np.float32)
         assert_equal(count(ct.asarray(at), ct.asarray(values)), expected)
+
+
+def test_the_gradient_of_a_sum_at_positions_is_a_gather():
+    position, weights = np.array([2, 0, 9, 2]), ct.asarray([1.0, 2, 3], dtype=ct.float32)
+
+    def weighted(values):
+        sums = summed_at(3, node(position), values._read(), node(position < 3))
+        return ct.sum(tensor(sums) * weights)
+
+    assert_equal(ct.grad(weighted)(ct.ones(4, dtype=ct.float32)), np.float32([3, 1, 0, 3]))

@@ -40,6 +40,7 @@ class Window(NamedTuple):
 
     Tap `t` of output pixel `p` lies at `p * stride + t * dilation - before` in an input whose
     pixels are `spacing` apart. Taps that fall outside the input, or between its pixels, are absent.
+    A window has strides above 1 or spacings above 1, never both.
     """
 
     size: tuple[int, int]
@@ -66,6 +67,8 @@ class Matmul(NamedTuple):
     #: Makes it a convolution: the first operand is (batch, height, width, channels) images, whose
     #: patches are the rows, and the leading axis of the result is the group of channels.
     window: Window | None = None
+    #: Makes the patches the columns of the first operand instead, as a filter's gradient needs.
+    is_transposed: bool = False
 
 
 class Marker:

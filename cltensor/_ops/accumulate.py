@@ -9,12 +9,13 @@ import numpy as np
 from cltensor._compiler.conversions import from_memory, to_memory
 from cltensor._compiler.evaluation import bounded, joined
 from cltensor._compiler.graph import Node, Operand, locate
+from cltensor._compiler.journal import Pullback, differentiable
 from cltensor._compiler.primitive import Signature
 from cltensor._core.dtypes import C_STORAGE_TYPES, C_TYPES, DType, bool_, compute_dtype, int64
 from cltensor._core.layout import Layout
 from cltensor._core.shapes import broadcast_shapes, ceil_divide, power_of_two_above
-from cltensor._ops.elementwise import call, cast, constant
-from cltensor._ops.gather import Pick, check_picks, displace
+from cltensor._ops.elementwise import call, cast, constant, copy
+from cltensor._ops.gather import Pick, check_picks, displace, gather
 from cltensor._ops.launch import allocate, dense, launch, load_kernel
 from cltensor._ops.scan import plain_group
 from cltensor._ops.sort import sort_rows
@@ -26,6 +27,13 @@ from cltensor._runtime.programs import Kernel
 _CHUNK = 32
 
 
+def _summed_rule(
+    result: Node, size: int, position: Node, values: Node, is_valid: Operand = True
+) -> Pullback:
+    return lambda upstream: [None, gather(copy(upstream), position, is_valid)]
+
+
+@differentiable(_summed_rule)
 def summed_at(size: int, position: Node, values: Node, is_valid: Operand = True) -> Node:
     """A vector of the sums of the `values` that have each `position`, where `is_valid`.
 

@@ -1,25 +1,32 @@
-"""Convolution and pooling of (batch, height, width, channels) images."""
+"""Convolution of (batch, height, width, channels) images, and its gradients.
+
+The sums are linear in the images and in the filters. So are both gradients, of which one is again a
+convolution, and so three functions give each other's derivatives of every order.
+"""
 
 import operator
 from math import prod
-from typing import Literal
 
-from cltensor._compiler.graph import Matmul, Node, Window, locate, view
-from cltensor._compiler.schedule import evaluate, record_nodes
+from cltensor._compiler.graph import Matmul, Node, Window
+from cltensor._compiler.journal import Pullback, differentiable, is_watched
+from cltensor._compiler.matmul.selection import depthwise_splits
+from cltensor._compiler.writes import Cell
 from cltensor._core.dtypes import compute_dtype
-from cltensor._core.layout import Layout, contiguous
-from cltensor._core.shapes import Shape, ceil_divide, check_shape
+from cltensor._core.layout import contiguous
+from cltensor._core.shapes import Shape, ceil_divide
+from cltensor._core.slicing import slice_layout
+from cltensor._ops import windows
 from cltensor._ops.activations import Activation, activate
-from cltensor._ops.concatenate import concatenate
 from cltensor._ops.elementwise import binary, cast, constant, copy, device_of
+from cltensor._ops.launch import allocate
 from cltensor._ops.matmul import matmul
 from cltensor._ops.matmul_cores import choose_method, forced_core
+from cltensor._ops.pooling import pool as pool
 from cltensor._ops.primitives import ADD
+from cltensor._ops.reduce import total
 from cltensor._ops.views import broadcast, permute, reshape, select
-
-#: With fewer channels than this, a GPU reads the images in whatever order they are stored, and a
-#: CPU widens their pixels.
-_FEW_CHANNELS = 8
+from cltensor._ops.windows import adjoint, adjoint_filters, channels_last, record_sliding
+from cltensor._ops.writing import write
 
 
 def convolve(
@@ -33,67 +40,74 @@ def convolve(
     """`x` under the filters `weight`, which is (outputs, channels / groups, height, width)."""
     device = device_of(x, weight)
     outputs, channels = weight.shape[:2]
-    shape = _output_shape(x, window, outputs)
-    rows, depth, dtype = prod(shape[:3]), prod(weight.shape[1:]), compute_dtype(x.dtype)
+    shape = windows.output_shape(x, window, outputs)
+    rows = prod(shape[:3])
     if 0 in x.shape or 0 in shape:
-        result = constant(0, shape, dtype, device)
+        result = constant(0, (rows, outputs), compute_dtype(x.dtype), device)
     elif groups == 1 and window == Window((1, 1), (x.shape[1], x.shape[2])):
         filters = permute(reshape(weight, (outputs, channels)), (1, 0))
         return reshape(matmul(reshape(x, (rows, channels)), filters, bias, activation), shape)
     elif groups == 1 and _has_even_phases(window):
-        return _convolve_phases(x, weight, window, bias, activation)
-    elif channels == 1 and groups > 1:
-        filters = copy(permute(reshape(weight, (outputs, depth)), (1, 0)))
-        method = Matmul("depthwise", window=window)
-        result = _record(method, (_channels_last(x), filters), (rows, outputs))
+        return _convolve_even_phases(x, weight, window, bias, activation)
     else:
-        images, share = x, outputs // groups
-        if device.traits.kind == "cpu":  # Its core reads the images without converting them.
-            images, weight = cast(images, dtype), cast(weight, dtype)
-            if groups == 1 and channels < _FEW_CHANNELS:
-                images, window = _with_wide_pixels(images, window)
-        images = _channels_last(images)
-        filters = permute(reshape(permute(weight, (0, 2, 3, 1)), (groups, share, depth)), (0, 2, 1))
-        sizes = (groups, rows, share)
-        method = choose_method(
-            device, sizes, depth, images.dtype, dtype, forced_core(), True, window
-        )
-        result = permute(_record(method, (images, filters), sizes), (1, 0, 2))
+        result = _sums(x, weight, window, groups)
     if bias is not None:
-        result = binary(
-            ADD, result, reshape(bias, result.shape[-2:] if len(result.shape) == 3 else (outputs,))
-        )
+        result = binary(ADD, result, reshape(bias, result.shape[1:]))
     return reshape(cast(activate(result, activation), x.dtype), shape)
 
 
-def pool(x: Node, window: Window, kind: Literal["max", "sum"]) -> Node:
-    """The largest element under each window, or their sum in the dtype that it is computed in."""
-    shape = _output_shape(x, window, x.shape[3])
-    if 0 in x.shape or 0 in shape:
-        result = constant(0, shape, compute_dtype(x.dtype), x.device)
-    else:
-        result = _record(
-            Matmul(kind, window=window), (_channels_last(x),), (prod(shape[:3]), shape[3])
-        )
-    return reshape(cast(result, x.dtype) if kind == "max" else result, shape)
+def _sums_rule(result: Node, x: Node, weight: Node, window: Window, groups: int) -> Pullback:
+    images, dtype = x.shape, x.dtype
+    shape = windows.output_shape(x, window, weight.shape[0])
+    for_x, for_weight = weight if is_watched(x) else None, x if is_watched(weight) else None
+
+    def pullback(upstream: Node) -> list[Node | None]:
+        gradient = channels_last(cast(reshape(upstream, shape), dtype))
+        return [
+            for_x and _image_gradient(gradient, for_x, window, groups, images),
+            for_weight and _filter_gradient(for_weight, gradient, window, groups),
+        ]
+
+    return pullback
 
 
-def _output_shape(x: Node, window: Window, channels: int) -> Shape:
-    extents = zip(x.shape[1:3], *window, strict=True)
-    for length, size, output, stride, dilation, before, spacing in extents:
-        if max(length * spacing, output * stride + size * dilation) + abs(before) >= 2**30:
-            raise ValueError(
-                f"a padded image has at most 2**30 pixels a side, not {x.shape}, {window}"
-            )
-    return check_shape((x.shape[0], *window.output, channels))
+@differentiable(_sums_rule)
+def _sums(x: Node, weight: Node, window: Window, groups: int) -> Node:
+    """The unrounded convolution, as (pixels, outputs) or (pixels, groups, outputs / groups)."""
+    outputs, channels = weight.shape[:2]
+    rows, depth = x.shape[0] * prod(window.output), prod(weight.shape[1:])
+    if channels == 1 and groups > 1:
+        filters = copy(permute(reshape(weight, (outputs, depth)), (1, 0)))
+        method = Matmul("depthwise", window=window)
+        return record_sliding(method, (channels_last(x), filters), (rows, outputs))
+    share, dtype = outputs // groups, compute_dtype(x.dtype)
+    on_cpu = x.device.traits.kind == "cpu"
+    if on_cpu:  # Its core reads the images without converting them.
+        x, weight = cast(x, dtype), cast(weight, dtype)
+    if window.spacing != (1, 1):
+        return reshape(_sums_by_phase(x, weight, window, groups), (rows, outputs))
+    if on_cpu and groups == 1 and channels < windows.FEW_CHANNELS:
+        x, window = windows.with_wide_pixels(x, window)
+    filters = permute(reshape(permute(weight, (0, 2, 3, 1)), (groups, share, depth)), (0, 2, 1))
+    sizes = (groups, rows, share)
+    method = choose_method(x.device, sizes, depth, x.dtype, dtype, forced_core(), True, window)
+    return permute(record_sliding(method, (channels_last(x), filters), sizes), (1, 0, 2))
 
 
-def _channels_last(x: Node) -> Node:
-    """`x` with each pixel's channels side by side in memory, where the kernels need that."""
-    channels = x.shape[3]
-    if channels == 1 or locate(x)[1].strides[3] == 1:
-        return x
-    return x if channels < _FEW_CHANNELS and x.device.traits.kind == "gpu" else copy(x)
+def _sums_by_phase(x: Node, weight: Node, window: Window, groups: int) -> Node:
+    """A transposed convolution without its absent taps: each phase is stored between the others."""
+    shape = (x.shape[0], *window.output, groups, weight.shape[0] // groups)
+    x, dtype, phases = channels_last(x), compute_dtype(x.dtype), list(windows.phases(window))
+    is_covered = sum(prod(plain.output) for _, _, plain in phases) == prod(window.output)
+    result = Cell()
+    result._node = (
+        allocate(shape, dtype, x.device) if is_covered else constant(0, shape, dtype, x.device)
+    )
+    for outputs, taps, plain in phases:
+        part = slice_layout(contiguous(shape), (slice(None), *outputs))
+        filters = select(weight, (..., *taps))
+        write(result, part, reshape(_sums(x, filters, plain, groups), part.shape))
+    return result._node
 
 
 def _has_even_phases(window: Window) -> bool:
@@ -101,10 +115,10 @@ def _has_even_phases(window: Window) -> bool:
     return is_plain and not any(map(operator.mod, window.size, window.spacing))
 
 
-def _convolve_phases(
+def _convolve_even_phases(
     x: Node, weight: Node, window: Window, bias: Node | None, activation: Activation
 ) -> Node:
-    """A transposed convolution without its absent taps.
+    """A transposed convolution whose phases all have as many taps, as one product.
 
     Along an axis, the outputs take turns at every `spacing`th tap. Each such phase becomes further
     output channels of one ordinary convolution, whose results are then interleaved.
@@ -136,26 +150,54 @@ def _convolve_phases(
     return select(joined, (slice(None), *crops))
 
 
-def _with_wide_pixels(x: Node, window: Window) -> tuple[Node, Window]:
-    """The same convolution with each row of taps as one tap, over overlapping, wider pixels.
+def _image_gradient(
+    upstream: Node, weight: Node, window: Window, groups: int, shape: Shape
+) -> Node:
+    """The gradient of images of `shape`, from that of their convolution."""
+    outputs, channels = weight.shape[:2]
+    back = adjoint(window, shape)
+    if channels == 1 and 1 < groups < outputs:  # Depthwise, with several outputs for a channel.
+        each = _sums(upstream, adjoint_filters(weight, outputs), back, outputs)
+        return total(reshape(each, (*shape, outputs // groups)), 4, None, keepdims=False)
+    return convolve(upstream, adjoint_filters(weight, groups), back, groups)
 
-    A CPU looks up every tap, which is too slow if one is only the three channels of a colour.
-    """
-    batch, height, width, channels = x.shape
-    size, output, stride, dilation, left, spacing = (pair[1] for pair in window)
-    if dilation > 1 or spacing > 1 or left < 0:
-        return x, window
-    right = max((output - 1) * stride + size - left - width, 0)
-    before, after = (
-        constant(0, (batch, height, n, channels), x.dtype, x.device) for n in (left, right)
+
+def _filter_rule(result: Node, x: Node, upstream: Node, window: Window, groups: int) -> Pullback:
+    wants_x, wants_upstream = is_watched(x), is_watched(upstream)
+
+    def pullback(filters: Node) -> list[Node | None]:
+        filters = cast(filters, x.dtype)
+        return [
+            _image_gradient(upstream, filters, window, groups, x.shape) if wants_x else None,
+            convolve(x, filters, window, groups) if wants_upstream else None,
+        ]
+
+    return pullback
+
+
+@differentiable(_filter_rule)
+def _filter_gradient(x: Node, upstream: Node, window: Window, groups: int) -> Node:
+    """The unrounded gradient of the filters: the patches, transposed, times `upstream`."""
+    if window.spacing != (1, 1):  # With the roles exchanged, no taps fall between pixels.
+        exchanged = _filter_gradient(upstream, x, adjoint(window, x.shape), groups)
+        return adjoint_filters(exchanged, groups)
+    device, dtype = x.device, compute_dtype(x.dtype)
+    outputs, channels, taps = upstream.shape[3], x.shape[3] // groups, prod(window.size)
+    pixels, share, shape = prod(upstream.shape[:3]), outputs // groups, window.size
+    if channels == 1 and groups > 1:
+        splits = depthwise_splits(device.traits, pixels, outputs)
+        method = Matmul("depthwise", splits=splits, window=window, is_transposed=True)
+        operands = (channels_last(x), reshape(upstream, (pixels, outputs)))
+        sums = permute(record_sliding(method, operands, (taps, outputs)), (1, 0))
+        return reshape(sums, (outputs, 1, *shape))
+    if device.traits.kind == "cpu":  # Its core takes whole lines of patches as they are.
+        x, upstream = cast(x, dtype), cast(upstream, dtype)
+        x, window = windows.with_padding(*windows.with_padding(x, window, 1), 2)
+    sizes = (groups, taps * channels, share)
+    method = choose_method(
+        device, sizes, pixels, x.dtype, dtype, forced_core(), False, window, True
     )
-    padded = concatenate([before, x, after], 2)
-    strides = (*contiguous(padded.shape).strides[:2], stride * channels, 1)
-    wide = view(padded, Layout((batch, height, output, size * channels), strides))
-    down = [pair[0] for pair in window]
-    return wide, Window(*zip(down, (1, output, 1, 1, 0, 1), strict=True))
-
-
-def _record(method: Matmul, operands: tuple[Node, ...], shape: Shape) -> Node:
-    evaluate(operands)
-    return record_nodes(method, operands, shape, compute_dtype(operands[0].dtype))
+    matrices = permute(reshape(upstream, (pixels, groups, share)), (1, 0, 2))
+    sums = record_sliding(method, (channels_last(x), matrices), sizes)
+    grouped = permute(reshape(sums, (groups, *shape, channels, share)), (0, 4, 3, 1, 2))
+    return reshape(grouped, (outputs, channels, *shape))

@@ -51,6 +51,7 @@ def choose_method(
     forced: str | None,
     is_along_depth: bool = False,
     window: Window | None = None,
+    is_transposed: bool = False,
 ) -> Matmul:
     sizes = (prod(shape[:-2]), shape[-2], shape[-1], depth)
     cores = selection.cores_for(device.traits, operand)
@@ -58,14 +59,15 @@ def choose_method(
         cores = [core for core in cores if core not in ("hopper", "mma")]
 
     def method_on(core: str) -> Matmul:
-        return selection.method_on(core, device, sizes, operand, dtype, is_along_depth, window)
+        reading = (is_along_depth, window, is_transposed)
+        return selection.method_on(core, device, sizes, operand, dtype, *reading)
 
     if forced is not None and _check_name(forced) in cores:
         cores = cores[cores.index(forced) :]
     elif window is None and (folded := selection.fold_for(sizes)):
         return folded
     elif device.traits.kind == "gpu":
-        cores = [core for core in cores if is_along_depth or core != "hopper_direct"]
+        cores = [core for core in cores if is_along_depth or window or core != "hopper_direct"]
         cores.sort(
             key=lambda core: selection.cycles(method_on(core), device.traits, sizes, operand)
         )

@@ -1,9 +1,10 @@
 """OpenCL C for reading a product's operands: `matmul_operand.cl` and what it builds on."""
 
 from collections.abc import Sequence
+from math import gcd
 
 from cltensor._compiler.conversions import convert, from_memory
-from cltensor._compiler.graph import Window
+from cltensor._compiler.graph import Matmul, Window
 from cltensor._compiler.source import Writer
 from cltensor._compiler.terms import Access, Run
 from cltensor._core.dtypes import C_STORAGE_TYPES, C_TYPES, DType, float16
@@ -38,24 +39,31 @@ def declare_matrix(
 
 
 def declare_patches(
-    writer: Writer, access: Access, axes: Sequence[int], window: Window, groups: int, dtype: DType
+    writer: Writer, access: Access, axes: Sequence[int], method: Matmul, groups: int, dtype: DType
 ) -> str:
     """A statement that declares `a`: the patches of the images `access`, in the group `batch`."""
-    channel_axis = axes[-1]
+    window, channel_axis = method.window, axes[-1]
+    assert window is not None
     channels = writer.work.lengths[channel_axis] // groups
     is_aligned = moves_vectors(access, Run(channels, (channel_axis,)), 4)
+    in_line = gcd(window.output[1], 4) if method.is_transposed else 1
+    slots = window_slots(window) | {"patches_in_line": in_line}
+    is_along_depth = not method.is_transposed
     _add_headers(
-        writer, "matmul_patches.cl", "a", access, dtype, True, is_aligned, **window_slots(window)
+        writer, "matmul_patches.cl", "a", access, dtype, is_along_depth, is_aligned, **slots
     )
-    segment, stride = (
-        writer.arguments.integer(channels, "segment"),
-        writer.stride(access, channel_axis),
-    )
+    integer = writer.arguments.integer
+    count, stride = integer(channels, "channels"), writer.stride(access, channel_axis)
+    step, segment = stride, count
+    if method.is_transposed:
+        step = integer(window.stride[1] * access.stride(axes[2]), "step")
+        segment = integer(window.output[1], "segment")
     fields = (
-        f"{origin(writer, access)} + batch * {segment} * {stride}",
+        f"{origin(writer, access)} + batch * {count} * {stride}",
         writer.count("row"),
-        stride,
+        step,
         segment,
+        stride,
         _divisor(writer, channels),
         images(writer, access, axes, window),
     )
@@ -65,10 +73,15 @@ def declare_patches(
 def images(writer: Writer, access: Access, axes: Sequence[int], window: Window) -> str:
     """An initialiser for the `Images` of `window.cl`."""
     sizes = [writer.work.lengths[axis] for axis in axes[1:3]]
-    numbers = (*sizes, *window.before, *map(access.stride, axes[:3]))
-    fields = [_divisor(writer, length) for length in window.output]
-    fields += [writer.arguments.integer(number, "image") for number in numbers]
-    return f"{{{', '.join(fields)}}}"
+    numbers = image_numbers(window, sizes, [access.stride(axis) for axis in axes[:3]])
+    fields = [writer.arguments.integer(number, "image") for number in numbers]
+    return "{{{{{}, {}, {}}}, {{{}, {}, {}}}, {}}}".format(*fields[:6], ", ".join(fields[6:]))
+
+
+def image_numbers(window: Window, sizes: Sequence[int], strides: Sequence[int]) -> list[int]:
+    """The fields of `Images`, given the height and width, and the strides of all but channels."""
+    down, across = map(_divisor_numbers, window.output)
+    return [*down, *across, *sizes, *window.before, *strides]
 
 
 def window_slots(window: Window) -> dict[str, int]:
@@ -97,10 +110,14 @@ def widened(stored: DType, dtype: DType) -> str:
     return convert(from_memory("value", stored), stored, dtype)
 
 
-def _divisor(writer: Writer, value: int) -> str:
+def _divisor_numbers(value: int) -> tuple[int, int, int]:
     shift = (value - 1).bit_length()
     magic = (((1 << shift) - value) << 32) // value + 1
-    numbers = (value, magic - (magic >> 31 << 32), shift)  # The magic number travels as signed.
+    return value, magic - (magic >> 31 << 32), shift  # The magic number travels as signed.
+
+
+def _divisor(writer: Writer, value: int) -> str:
+    numbers = _divisor_numbers(value)
     return f"{{{', '.join(writer.arguments.integer(number, 'divisor') for number in numbers)}}}"
 
 

@@ -101,14 +101,14 @@ class Problem:
 
     def locate_operands(self, writer: Writer, is_packing: bool = False) -> str:
         """Statements that declare `a` and `b`, the matrices of `batch`; see `matmul_operand.cl`."""
-        product, window = self.product, self.method.window
+        product, method = self.product, self.method
         a, b = self.operands.values()
-        if is_packing and self.method.is_direct:
+        if is_packing and method.is_direct:
             first = ""  # Unaware of `a`, the packing of constant weights is constant too.
-        elif window is None:
-            first = declare_matrix(writer, "a", a, product.rows, self.dtype, self.method.is_direct)
+        elif method.window is None:
+            first = declare_matrix(writer, "a", a, product.rows, self.dtype, method.is_direct)
         else:
-            first = declare_patches(writer, a, product.image_axes, window, self.batches, self.dtype)
+            first = declare_patches(writer, a, product.image_axes, method, self.batches, self.dtype)
         second = declare_matrix(writer, "b", b, product.columns, self.dtype)
         return "\n".join([writer.coordinates("batch"), first, second])
 

@@ -15,6 +15,8 @@ CORES = ("cpu", "portable", "mma", "hopper", "hopper_direct")
 Sizes = tuple[int, int, int, int]
 
 _SPLITS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256, 512, 1024)
+#: A CPU reads patches down their columns in pieces this deep, which stay in its cache.
+_CPU_PATCHES = 1024
 _LAUNCH_CYCLES = 14000
 _MEMORY_LATENCY = 700
 # For one compute unit:
@@ -62,38 +64,60 @@ def method_on(
     dtype: DType,
     is_along_depth: bool = False,
     window: Window | None = None,
+    is_transposed: bool = False,
 ) -> Matmul:
     """The fastest way for `core` to multiply matrices of `operand`, summing in `dtype`.
 
     `is_along_depth` says that the first operand's depths are side by side in memory.
     """
     batches, rows, columns, depth = sizes
+    plain = Matmul(core, window=window, is_transposed=is_transposed)
     if core == "cpu":
+        if is_transposed:
+            return plain._replace(splits=ceil_divide(depth, _CPU_PATCHES), is_direct=True)
         tasks = batches * ceil_divide(rows, TASK[0]) * ceil_divide(columns, TASK[1])
         pieces = max(min(4 * device.traits.compute_units // tasks, depth // 4096), 1)
         is_direct = is_along_depth and operand == dtype and (window is not None or columns <= 2048)
-        return Matmul(core, splits=pieces, is_direct=is_direct, window=window)
+        return plain._replace(splits=pieces, is_direct=is_direct)
     if core == "portable":
-        methods = [
-            Matmul(core, tile_for(device, name, dtype), window=window) for name in SHAPE_CLASSES
-        ]
+        methods = [plain._replace(tile=tile_for(device, name, dtype)) for name in SHAPE_CLASSES]
     elif core == "hopper_direct":
-        methods = [
-            Matmul(core, width=width, is_direct=True, window=window) for width in (BLOCK, 64)
-        ]
+        methods = [plain._replace(width=width, is_direct=True) for width in (BLOCK, 64)]
     else:
         widths = (256, BLOCK) if core == "hopper" and operand == float16 else (BLOCK,)
         methods = [Matmul(core, width=width) for width in widths]
-    splits = [n for n in _SPLITS if n == 1 or n * SPLIT_GRAIN <= depth]
-    candidates = (method._replace(splits=n) for method in methods for n in splits)
+    candidates = (
+        method._replace(splits=n)
+        for method in methods
+        for n in (*_SPLITS, *_filling_splits(method, device.traits, sizes))
+        if n == 1 or 0 < n * SPLIT_GRAIN <= depth
+    )
     return min(candidates, key=lambda method: cycles(method, device.traits, sizes, operand))
+
+
+def depthwise_splits(traits: Traits, pixels: int, channels: int) -> int:
+    """Into how many pieces to cut the sums that are the gradient of depthwise filters."""
+    if traits.kind == "cpu":
+        return ceil_divide(pixels, _CPU_PATCHES // 4)
+    return ceil_divide(_SUMS_IN_FLIGHT // 4 * traits.compute_units, channels)
+
+
+def _filling_splits(method: Matmul, traits: Traits, sizes: Sizes) -> list[int]:
+    """The splits that give every compute unit the same few tiles."""
+    (batches, rows, columns, _), (height, width) = sizes, _tile_shape(method)
+    tiles = batches * ceil_divide(rows, height) * ceil_divide(columns, width)
+    return [each * traits.compute_units // tiles for each in (1, 2, 3, 4, 6, 8)]
+
+
+def _tile_shape(method: Matmul) -> tuple[int, int]:
+    return (method.tile.rows, method.tile.columns) if method.tile else (BLOCK, method.width)
 
 
 def cycles(method: Matmul, traits: Traits, sizes: Sizes, operand: DType) -> float:
     """A rough time for `method` on a GPU, good enough to rank methods. Fitted on an H100."""
     batches, rows, columns, depth = sizes
     tile, units, splits = method.tile, traits.compute_units, method.splits
-    height, width = (tile.rows, tile.columns) if tile else (BLOCK, method.width)
+    height, width = _tile_shape(method)
     down, across = ceil_divide(rows, height), ceil_divide(columns, width)
     tiles_per_unit = ceil_divide(batches * down * across * splits, units)
     tile_depth = round_up(ceil_divide(depth, splits), SPLIT_GRAIN)
@@ -113,7 +137,8 @@ def cycles(method: Matmul, traits: Traits, sizes: Sizes, operand: DType) -> floa
         tile_cycles = height * width * (tile_depth / rate + 0.2)
         read, packed = columns, across * width
         if method.is_direct:
-            tile_cycles += tile_depth * _DIRECT_CYCLES * (2.5 if depth % 4 else 1)
+            along_memory = rows if method.is_transposed else depth
+            tile_cycles += tile_depth * _DIRECT_CYCLES * (2.5 if along_memory % 4 else 1)
         else:
             read, packed = read + rows, packed + down * height
         moved += batches * read * depth * operand.itemsize

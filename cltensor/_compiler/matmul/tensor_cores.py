@@ -9,7 +9,6 @@ from cltensor._runtime.programs import fill_source
 BLOCK = 128
 DEPTH_TILE = 64
 _BAND = 8
-_PACK_GROUP = 256
 _HOPPER_STAGING_BYTES = 192 << 10
 _DIRECT_STAGES = 3
 
@@ -20,9 +19,10 @@ def lower_on_tensor_cores(problem: Problem) -> None:
     is_direct = problem.method.is_direct
     lanes = 16 // dtype.itemsize
     depth_tiles = ceil_divide(problem.depth, DEPTH_TILE)
-    tile_bytes = parts * BLOCK * DEPTH_TILE * element_bytes
+    lines = width if is_direct else BLOCK
+    tile_bytes = parts * lines * DEPTH_TILE * element_bytes
     a, b = (
-        problem.allocate_packed(name, ceil_divide(outer, BLOCK), depth_tiles * tile_bytes, uint8)
+        problem.allocate_packed(name, ceil_divide(outer, lines), depth_tiles * tile_bytes, uint8)
         for name, outer in (("a", problem.rows), ("b", round_up(problem.columns, width)))
     )
     packed_tiles = (a.total + b.total) * depth_tiles
@@ -44,9 +44,10 @@ def lower_on_tensor_cores(problem: Problem) -> None:
     writer = problem.writer()
     writer.arguments.launch(
         "matmul_tensor_pack",
-        (packed_tiles * _PACK_GROUP,),
-        (_PACK_GROUP,),
+        (packed_tiles * 2 * lines,),
+        (2 * lines,),
         **shared_slots(writer, is_written=True),
+        lines=lines,
         element_bytes=element_bytes,
         direct=int(is_direct),
         swizzled=int(problem.method.core != "mma"),

@@ -8,9 +8,9 @@ from cltensor._core.dtypes import int32, int64
 from cltensor._core.shapes import ceil_divide
 from cltensor._ops import reduce
 from cltensor._ops.activations import Activation, activate
-from cltensor._ops.convolution import pool
 from cltensor._ops.elementwise import apply, binary, call, cast, constant
 from cltensor._ops.gather import take
+from cltensor._ops.pooling import pool
 from cltensor._ops.primitives import ADD, DIVIDE, LESS, MINIMUM, MULTIPLY, SUBTRACT, WHERE
 from cltensor._ops.views import coordinate, reshape
 from cltensor._tensor import Tensor, wrap
