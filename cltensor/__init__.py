@@ -18,20 +18,26 @@ from cltensor._api.linear_algebra import *
 from cltensor._api.manipulation import *
 from cltensor._api.searching import *
 from cltensor._api.sets import *
+from cltensor._api.sharing import *
 from cltensor._api.sorting import *
 from cltensor._api.statistics import *
 from cltensor._api.utility import *
 from cltensor._tensor import Tensor as Tensor
 from cltensor._transforms.compile import compile as compile
+from cltensor._transforms.custom_kernel import *
+from cltensor._transforms.gradients import *
 
 if _typing.TYPE_CHECKING:
     from cltensor import nn as nn
+    from cltensor import onnx as onnx
+    from cltensor import optim as optim
+    from cltensor import testing as testing
 else:
 
     def __getattr__(name: str) -> object:
-        if name != "nn":
+        if name not in ("nn", "onnx", "optim", "testing"):
             raise AttributeError(f"module 'cltensor' has no attribute {name!r}")
-        return _importlib.import_module("cltensor.nn")  # On first use, to keep importing quick.
+        return _importlib.import_module(f"cltensor.{name}")  # On first use, for a quick import.
 
 
 __version__ = "0.1.0"
