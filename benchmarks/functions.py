@@ -14,7 +14,7 @@ _LAYOUTS: dict[str, Callable[[Any], Any]] = {
 }
 
 #: One letter for each input of a call: its dtype and the range of its values.
-_KINDS = {
+KINDS = {
     "f": ("float32", None, None),
     "u": ("float32", 0.1, 0.9),
     "g": ("float32", 1.1, 3),
@@ -30,7 +30,7 @@ _KINDS = {
 }
 
 #: Functions that are called with just their inputs, by those inputs.
-_PLAIN = {
+PLAIN = {
     "u": "acos asin atanh log log10 log1p log2 sqrt reciprocal",
     "g": "acosh",
     "f": "abs asinh atan ceil cos cosh exp expm1 floor isfinite isinf isnan negative round sign "
@@ -51,7 +51,7 @@ _PLAIN = {
     "cc": "multiply divide",
 }
 #: Functions that are called with each axis in turn.
-_OVER_AXES = {
+OVER_AXES = {
     "f": "cumulative_sum sort linalg.vector_norm",
     "n": "cumulative_prod prod",
     "b": "count_nonzero",
@@ -251,12 +251,12 @@ def _cases(side: int, row_of: Callable[[str], Row]) -> Iterator[Case]:
 
 
 def _calls() -> Iterator[Call]:
-    for kinds, names in _PLAIN.items():
+    for kinds, names in PLAIN.items():
         for name in names.split():
             get = attrgetter(name)
             label = f"{name} complex" if "c" in kinds and "fft" not in name else name
             yield Call(label, kinds, lambda xp, *x, get=get: get(xp)(*x))
-    for kinds, names in _OVER_AXES.items():
+    for kinds, names in OVER_AXES.items():
         for name in names.split():
             for axis in (0, 1):
                 get = attrgetter(name)
@@ -273,7 +273,7 @@ def _calls() -> Iterator[Call]:
 
 def _case(row: Row, call: Call, side: int, layout: str) -> Case:
     shape = (side, 2 * side if "stepped" in layout else side)
-    inputs = [Input(shape, *_KINDS[kind]) for kind in call.kinds]
+    inputs = [Input(shape, *KINDS[kind]) for kind in call.kinds]
     view = _LAYOUTS[layout]
     return Case(
         row,
