@@ -144,6 +144,7 @@ def test_typed_inputs_statements_and_result_dtypes():
     ("options", "message"),
     [
         ({"source": "x +\n  misspelt(x)"}, r"line 2 of its source: .*misspelt.*\n +misspelt\(x\)"),
+        ({"source": "max(x, 0)"}, r"(?s)ambiguous.*write a literal as \(T\)"),
         ({"source": "x +"}, r"line 1 of its source: .*\n +x \+"),
         (
             {"source": "f(x)", "header": "/* Two\nlines. */\nT f(T x) { return g; }"},
@@ -249,6 +250,23 @@ def test_a_compiled_function_replays_custom_kernels():
     assert next(calls) == 1
 
 
+def test_gradients_of_several_outputs_replay():
+    source = """
+        kernel void wave(global const T *x, T speed, global T *sine, global T *cosine) {
+            const long at = get_global_id(0);
+            sine[at] = sin(speed * x[at]);
+            cosine[at] = cos(speed * x[at]);
+        }
+    """
+    wave = ct.custom_kernel(
+        source, gradient=lambda up, out, x, speed: speed * (up[0] * out[1] - up[1] * out[0])
+    )
+    slopes = ct.compile(ct.grad(lambda x: ct.sum(squared_plus(wave(x, 2.0)[0], x))))
+    for seed in range(2):
+        a = random_array(7, np.float32, seed)
+        ct.testing.assert_allclose(slopes(ct.asarray(a)), 2 * np.sin(4 * a.astype(float)) + 1)
+
+
 def test_a_custom_kernel_can_be_pickled():
     halve = pickle.loads(pickle.dumps(ct.custom_kernel("x / 2", "x")))
     assert_equal(halve(ct.asarray(floats(4))), floats(4) / 2)
@@ -263,6 +281,9 @@ COPY = "kernel void copy(global const float *x, global float *y{}) {{ }}"
         (b"x", {}, TypeError, "strings of OpenCL C"),
         ("x + 1", {}, TypeError, "name its inputs"),
         ("x", {"inputs": "x", "group": 4}, TypeError, "for whole kernels"),
+        ("// Nothing.", {"inputs": "x"}, ValueError, "is empty"),
+        ("x + get_global_id(0)", {"inputs": "x"}, ValueError, "cannot call get_global_id"),
+        ("x", {"inputs": "x", "gradient": "2 * x"}, TypeError, "a Python function"),
         ("x", {"inputs": "x, x"}, ValueError, "use a name twice"),
         ("x", {"inputs": "x y"}, ValueError, "cannot read the parameter 'x y'"),
         ("x", {"inputs": "global float *x"}, ValueError, "cannot be a pointer"),
@@ -285,6 +306,7 @@ def test_a_bad_declaration_is_refused(source, options, error, message):
     ("extra", "options", "args", "error", "message"),
     [
         ("", {}, [1], TypeError, r"copy\(x\): too many"),
+        (", global int *n", {}, [[1]], TypeError, "returns y, n: .* only if it is const"),
         (", int n", {}, [1.5], TypeError, "declares 'int n'"),
         (", int n", {}, [2**40], OverflowError, "out of bounds"),
         (", int n", {}, [[1, 2]], TypeError, "takes a Python number for 'n'"),

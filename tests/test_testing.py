@@ -34,6 +34,8 @@ def test_assert_allclose_takes_tensors_arrays_lists_and_trees():
     assert_allclose(x, np.array([0.1, 1e300, np.nan]))  # Which float32 rounds to infinity.
     assert_allclose(np.float16([1.001]), [1.0])
     assert_allclose(np.array([10]), [11], atol=1)
+    assert_allclose(ct.zeros((2, 3)), 0)
+    assert_allclose(x.tolist(), x)
 
 
 @pytest.mark.parametrize(
@@ -47,7 +49,10 @@ def test_assert_allclose_takes_tensors_arrays_lists_and_trees():
         (np.float32([np.inf]), [-np.inf], "differs"),
         (np.int64([2**60]), [2**60 + 1], "differs"),
         (np.int64([1]), [1.5], "differs"),
-        (np.ones(3), 1.0, r"shape \(3,\), but expected \(\)"),
+        (np.ones(3), np.ones(()), r"shape \(3,\), but expected \(\)"),
+        (np.arange(3.0), 1.0, "2 of 3"),
+        (np.float32(1), None, "got 1.0, expected None"),
+        ([1.0, 2.0], np.ones(2), "1 of 2"),
         ((1.0, 2.0), (1.0,), "a tuple of 2, but expected a tuple of 1"),
         ({"a": 1.0}, {"b": 1.0}, r"keys \['a'\]"),
         ({"a": [1.0]}, {"a": [2.0]}, r"result\['a'\]\[0\] differs"),
@@ -86,6 +91,7 @@ def overwrite(x):
         (np.asarray, None, AssertionError, "is a ndarray, not a tensor"),
         (overwrite, lambda a: a[1], AssertionError, r"after the call, args\[0\] differs"),
         (lambda x: ct.asarray(x), None, TypeError, "NumPy did not compute it"),
+        (lambda x: x.mT.numpy(), None, AttributeError, "with NumPy arrays: pass reference="),
         (ct.stop_gradient, None, TypeError, "NumPy has no stop_gradient"),
     ],
 )

@@ -22,6 +22,9 @@ from cltensor._runtime.programs import Kernel, build_kernel, fill_source
 from cltensor._runtime.selection import check_dtype, default_real
 
 _KIND_ORDER = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
+_WORK_ITEM_CALL = re.compile(
+    r"\b(get_(?:global|local|group)_(?:id|size)|get_num_groups|barrier)\s*\("
+)
 
 
 class Expression(NamedTuple):
@@ -34,7 +37,16 @@ class Expression(NamedTuple):
     dtype: DType | None
 
 
-def check_parameters(parameters: Sequence[Parameter]) -> None:
+def check_expression(expression: Expression) -> None:
+    parameters = expression.inputs
+    header, source = map(c_source.without_comments, (expression.header, expression.source))
+    if not source.strip():
+        raise ValueError("the expression is empty")
+    if found := _WORK_ITEM_CALL.search(f"{header}\n{source}"):
+        raise ValueError(
+            f"an expression cannot call {found[1]}, since fusion decides which work-item gets an "
+            "element: pass positions from arange as an input, or write a whole kernel"
+        )
     if len(parameters) > len(ascii_lowercase):
         raise ValueError(
             f"an expression has at most {len(ascii_lowercase)} inputs, not {len(parameters)}"
@@ -81,6 +93,11 @@ def build_custom(
     except BuildError as error:
         log = str(error.__cause__ or error).replace(suffix, "")
         explained = c_source.explain_errors(log, texts)
+        if "is ambiguous" in explained:
+            explained += (
+                "\nOpenCL's math functions take arguments of one floating type: write a literal as "
+                "(T)0.5, and convert integers first"
+            )
         raise BuildError(f"{device} could not build {title}:\n{explained}") from None
 
 

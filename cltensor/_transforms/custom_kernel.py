@@ -13,7 +13,7 @@ from cltensor._compiler.graph import Operand
 from cltensor._core import c_source
 from cltensor._core.dtypes import SCALAR_TYPES, canonical
 from cltensor._core.shapes import Shape, ShapeLike, check_shape
-from cltensor._ops.custom_expression import Expression, apply_expression, check_parameters
+from cltensor._ops.custom_expression import Expression, apply_expression, check_expression
 from cltensor._ops.custom_launch import Sizes, WholeKernel, declare_kernel, run_kernel
 from cltensor._ops.elementwise import device_of
 from cltensor._runtime.device import Device
@@ -62,6 +62,11 @@ def custom_kernel(
     """
     if not isinstance(source, str) or not isinstance(header, str):
         raise TypeError("a custom kernel's source and header are strings of OpenCL C")
+    if gradient is not None and not callable(gradient):
+        raise TypeError(
+            "gradient must be a Python function (upstream, result, *args), which may call other "
+            f"custom kernels, not a {type(gradient).__name__}"
+        )
     if not c_source.find_kernels(c_source.without_comments(source)):
         if inputs is None:
             raise TypeError(
@@ -73,9 +78,9 @@ def custom_kernel(
         parameters = c_source.parse_parameters(
             inputs if isinstance(inputs, str) else ",".join(inputs)
         )
-        check_parameters(parameters)
         result = None if dtype is None else canonical(dtype)
         expression = Expression(name or "custom_kernel", source, header, parameters, result)
+        check_expression(expression)
         return CustomKernel(expression, gradient)
     if inputs is not None:
         raise TypeError("a whole kernel declares its own parameters: leave out inputs")
@@ -113,7 +118,11 @@ class CustomKernel:
             try:
                 args = self.__signature__.bind(*args, **kwargs).args
             except TypeError as error:
-                raise TypeError(f"{self.__name__}{self.__signature__}: {error}") from None
+                message = f"{self.__name__}{self.__signature__}: {error}"
+                if isinstance(self.declared, WholeKernel):
+                    outputs = ", ".join(output.name for output in self.declared.outputs)
+                    message += f". It returns {outputs}: a pointer is an input only if it is const"
+                raise TypeError(message) from None
         return self._ruled(*args)
 
     def __repr__(self) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cltensor._core.dtypes import DOUBLE_PRECISION, DType, promote, real_dtype
+from cltensor._core.dtypes import DOUBLE_PRECISION, SCALAR_TYPES, DType, promote, real_dtype
 from cltensor._ops.host import to_host
 from cltensor._runtime.selection import default_real, resolve_device
 from cltensor._tensor import Tensor, as_tensor
@@ -23,13 +23,16 @@ def assert_allclose(
     """Assert equal shapes, and that `abs(actual - expected) <= atol + rtol * abs(expected)`.
 
     `actual` is a tensor or an array, or lists, tuples and dicts of them, and `expected` has the
-    same structure. Both tolerances default to 4e-3 for float16, 1e-5 for float32 and 1e-12 for
-    float64, by the less precise side. Integers and booleans must be equal unless a tolerance is
-    given, and NaNs and infinities always. It works inside `forbid_transfers`.
+    same structure. Only a Python scalar is broadcast. Both tolerances default to 4e-3 for float16,
+    1e-5 for float32 and 1e-12 for float64, by the less precise side. Integers and booleans must be
+    equal unless a tolerance is given, and NaNs and infinities always. It works inside
+    `forbid_transfers`.
     """
     __tracebackhide__ = True
     for path, x, y in _paired(actual, expected, "result"):
-        _compare(path, on_host(x), on_host(y), rtol, atol)
+        got = on_host(x)
+        wanted = np.broadcast_to(y, got.shape) if type(y) in SCALAR_TYPES else on_host(y)
+        _compare(path, got, wanted, rtol, atol)
 
 
 def assert_matches_numpy(
@@ -56,8 +59,14 @@ def assert_matches_numpy(
         lambda x: as_tensor(x, device) if isinstance(x, np.ndarray) else x, (args, kwargs)
     )
     arrays = map_leaves(lambda x: on_host(x) if type(x) is Tensor else x, tensors)
-    with np.errstate(all="ignore"):  # A device has no such warnings.
-        expected = (reference or _namesake(function))(*arrays[0], **arrays[1])
+    chosen = reference or _namesake(function)
+    try:
+        with np.errstate(all="ignore"):  # A device has no such warnings.
+            expected = chosen(*arrays[0], **arrays[1])
+    except Exception as error:
+        advice = ": pass reference= if it takes only tensors" if chosen is function else ""
+        error.add_note(f"This came from the call with NumPy arrays{advice}.")
+        raise
     actual = function(*tensors[0], **tensors[1])
 
     for path, x, y in _paired(actual, expected, "result"):
@@ -85,13 +94,13 @@ def on_host(x: Any) -> NDArray[Any]:
 
 
 def _paired(actual: Any, expected: Any, path: str) -> Iterator[tuple[str, Any, Any]]:
-    """Each leaf of `actual`, with its name and its part of `expected`, which may be a list."""
+    """Each leaf of `actual`, with its name and its part of `expected`. An array matches a list."""
     __tracebackhide__ = True
     keys: Any
     if isinstance(actual, dict):
         keys = actual.keys()
         fits = isinstance(expected, dict) and expected.keys() == keys
-    elif isinstance(actual, list | tuple):
+    elif isinstance(actual, list | tuple) and not isinstance(expected, Tensor | np.ndarray):
         keys = range(len(actual))
         fits = isinstance(expected, list | tuple) and len(expected) == len(actual)
     else:
@@ -120,8 +129,9 @@ def _compare(
     is_inexact = actual.dtype.kind in "fc"
     default = max(map(_tolerance, (actual.dtype, expected.dtype))) if is_inexact else 0
     rtol, atol = (default if x is None else x for x in (rtol, atol))
+    are_numbers = all(x.dtype.kind in "biufc" for x in (actual, expected))
     with np.errstate(all="ignore"):
-        if rtol or atol or is_inexact:
+        if are_numbers and (rtol or atol or is_inexact):
             wide = np.result_type(actual, expected, np.float64)
             is_right = np.isclose(actual.astype(wide), expected.astype(wide), rtol, atol, True)
             if is_inexact and (expected.dtype.kind != "c" or actual.dtype.kind == "c"):
