@@ -78,6 +78,7 @@ class Device:
 
     @cached_property
     def context(self) -> cl.Context:
+        """The `pyopencl.Context` that holds this device's tensors."""
         if self._refusal is not None:
             raise DeviceError(self._refusal)
         try:
@@ -89,6 +90,7 @@ class Device:
 
     @cached_property
     def queue(self) -> cl.CommandQueue:
+        """The in-order `pyopencl.CommandQueue` that runs all of this device's work."""
         return cl.CommandQueue(self.context)
 
     @cached_property
