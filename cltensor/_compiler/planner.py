@@ -7,6 +7,7 @@ from cltensor._compiler.graph import Matmul
 from cltensor._compiler.matmul import lower_matmul
 from cltensor._compiler.plan import Draft, Plan
 from cltensor._compiler.reduction import TINY, lower_reduction
+from cltensor._compiler.siblings import merge_siblings
 from cltensor._compiler.sketch import Entry
 from cltensor._compiler.terms import Product, Work
 from cltensor._compiler.values import Graph, rebuild
@@ -18,6 +19,8 @@ PROGRAM_BUDGET = 1000
 #: A tiny expression runs this often as single operations before it earns a kernel of its own.
 _UNFUSED_RUNS = 2
 _MOST_OPERATIONS = 128
+#: Past the budget, values up to this size also share their kernels among all layouts.
+_SMALL = 1 << 17
 
 #: The device, a sketch's entries, reference counts and roots, and whether roots may stay recorded.
 PlanKey = tuple[Device, tuple[Entry, ...], tuple[int, ...], tuple[int, ...], bool]
@@ -31,28 +34,32 @@ def make_plan(key: PlanKey, is_hot: bool) -> Plan:
     while not draft.fits_device() and most_operations > 1:
         most_operations //= 2
         graph, draft = _draft(key, most_operations)
-    is_over_budget = program_count() >= PROGRAM_BUDGET and draft.needs_compiling()
-    # Unfused, an expanded value would be stored, and might not fit.
-    if is_over_budget and not any(
-        value.is_expanded and not value.is_free for value in graph.values
-    ):
-        graph, draft = _draft(key, 1)
+    if program_count() >= PROGRAM_BUDGET and draft.needs_compiling() and _may_unfuse(graph):
+        is_large = any(value.size > _SMALL for value in graph.values)
+        graph, draft = _draft(key, 1, is_generic=not is_large)
     return _accept(graph, draft, None)
 
 
-def _draft(key: PlanKey, most_operations: int, spare_tiny: bool = False) -> tuple[Graph, Draft]:
+def _may_unfuse(graph: Graph) -> bool:
+    """Unfused, an expanded value would be stored, and might not fit."""
+    return not any(v.is_expanded and not v.is_free and v.size > _SMALL for v in graph.values)
+
+
+def _draft(
+    key: PlanKey, most_operations: int, spare_tiny: bool = False, is_generic: bool = False
+) -> tuple[Graph, Draft]:
     device, entries, references, roots, is_optional = key
     graph = rebuild(entries, references, roots)
     for root in graph.roots:
         root.is_root = not is_optional
         root.is_wanted = True
     draft = Draft(device, graph.input_count, graph.number_count)
+    draft.is_generic = is_generic
     if spare_tiny and all(v.size <= TINY and type(v.op) is not Matmul for v in graph.values):
         draft.is_generic, most_operations = True, 1
 
-    for work in fuse(
-        graph, draft.traits, lambda v: draft.allocate(v.size, v.dtype), most_operations
-    ):
+    kernels = fuse(graph, draft.traits, lambda v: draft.allocate(v.size, v.dtype), most_operations)
+    for work in merge_siblings(kernels, graph.input_count, most_operations):
         _lower(draft, work)
     return graph, draft
 
