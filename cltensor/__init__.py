@@ -3,6 +3,7 @@
 import importlib as _importlib
 import typing as _typing
 
+from cltensor import _dispatch
 from cltensor import fft as fft
 from cltensor import linalg as linalg
 from cltensor import random as random
@@ -39,6 +40,8 @@ else:
             raise AttributeError(f"module 'cltensor' has no attribute {name!r}")
         return _importlib.import_module(f"cltensor.{name}")  # On first use, for a quick import.
 
+
+_dispatch.register("numpy", globals())
 
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from cltensor._compiler.evaluation import check
 from cltensor._compiler.graph import Node, locate
+from cltensor._compiler.journal import refuse_download
 from cltensor._compiler.schedule import evaluate
 from cltensor._ops import elementwise
 from cltensor._ops.host import to_host
@@ -67,6 +68,7 @@ def export(
     x: Node, max_version: tuple[int, int] | None, target: tuple[Any, int] | None, copy: bool | None
 ) -> Any:
     """A capsule of `x`'s buffer, or of a copy on the host if that is the `target`."""
+    refuse_download(x)
     here = (OPENCL, x.device.index)
     wanted = here if target is None else (getattr(target[0], "value", target[0]), target[1])
     if wanted == (HOST, 0):

@@ -5,6 +5,7 @@ steps: first as a view that keeps the axes which arrays index, then as a gather 
 """
 
 import operator
+from functools import partial
 from itertools import dropwhile
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -14,16 +15,16 @@ from numpy.typing import NDArray
 from cltensor._compiler.graph import Node
 from cltensor._core.dtypes import int64
 from cltensor._core.layout import Layout
-from cltensor._core.shapes import broadcast_shapes, check_axis
+from cltensor._core.shapes import Shape, broadcast_shapes, check_axis
 from cltensor._core.slicing import BASIC_TYPES, BasicIndex, slice_layout
 from cltensor._handle import Handle
-from cltensor._ops.elementwise import apply, cast, copy
+from cltensor._ops.elementwise import apply, binary, cast, copy
 from cltensor._ops.gather import Pick, gather_picks, selected_shape, without
 from cltensor._ops.host import from_object
 from cltensor._ops.nonzero import flat_nonzero, unravel
-from cltensor._ops.primitives import WHERE
+from cltensor._ops.primitives import ADD, WHERE
 from cltensor._ops.views import reshape
-from cltensor._ops.writing import write_at
+from cltensor._ops.writing import add_at, write_at
 from cltensor._runtime.device import Device
 
 H = TypeVar("H", bound=Handle)
@@ -85,6 +86,19 @@ def set_item(x: Handle, key: Any, value: Handle) -> None:
     x._viewed(slice_layout(x._layout, key))._assign(value)
 
 
+def add_to_item(x: Handle, key: Any, value: Handle) -> None:
+    """`x[key] += value`, which has `x`'s dtype, once for each time that an element is selected."""
+    key = tuple(map(_normalized, key if type(key) is tuple else (key,)))
+    if BASIC_TYPES.issuperset(map(type, key)):
+        x._viewed(slice_layout(x._layout, key))._assign(value, partial(binary, ADD))
+        return
+    x._check_writable()
+    cell, name = x._cell, "add.at"
+    rest, picks = _picks(_select(x._layout, key), cell._node.device)
+    shape = selected_shape(cell._node, rest, picks, name)
+    add_at(cell, rest, picks, _fitted(x, shape, value), name)
+
+
 def index_along(indices: Any, x: Node, axis: int) -> tuple[Node, bool]:
     """`indices` for an axis of `x` as a node, and whether they are known to be in range."""
     if isinstance(indices, Handle):
@@ -119,12 +133,9 @@ def _scatter(x: Handle, selection: _Selection, source: Handle) -> None:
     cell, name = x._cell, "indexed assignment"
     rest, picks = _picks(selection, cell._node.device)
     shape = selected_shape(cell._node, rest, picks, name)
-    # A view of the selection's shape fits the value to it, as it would for a slice.
-    value = x._viewed(Layout(shape, (0,) * len(shape)))._result(source._read(), None)
+    value = _fitted(x, shape, source)
     if 0 in shape:
         return
-    if source._cell is cell:  # Held as a view, it would force a copy of the whole target.
-        value = copy(value)
     # Repeated indices matter only if they can get different values.
     index_shape = broadcast_shapes(*[pick.indices.shape for pick in picks])
     pairs = zip(reversed(index_shape), reversed(source._layout.shape), strict=False)
@@ -132,6 +143,13 @@ def _scatter(x: Handle, selection: _Selection, source: Handle) -> None:
         t.is_mask for t in selection.terms
     )
     write_at(cell, rest, picks, value, may_repeat, name)
+
+
+def _fitted(x: Handle, shape: Shape, source: Handle) -> Node:
+    """The value of `source` for a selection of `shape` from `x`, as it would be for a slice."""
+    value = x._viewed(Layout(shape, (0,) * len(shape)))._result(source._read(), None)
+    # Held as a view of the target, it would force a copy of all of that.
+    return copy(value) if source._cell is x._cell else value
 
 
 def _normalized(item: Any) -> BasicIndex | _Array:

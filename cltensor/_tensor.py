@@ -1,40 +1,37 @@
 """`Tensor`: the operators and methods, each a line or two over `_ops`."""
 
-import operator
 from collections.abc import Callable, Iterator
 from functools import partial, reduce
-from math import prod
+from pickle import UnpicklingError
 from types import ModuleType
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cltensor import _dlpack
 from cltensor._compiler.graph import Node, Operand
 from cltensor._compiler.primitive import Primitive
-from cltensor._conversion import check_keeps_imaginary, from_data
+from cltensor._conversion import check_keeps_imaginary, from_data, from_pickle
 from cltensor._core.dtypes import SCALAR_TYPES, DType, Scalar, bool_
-from cltensor._core.shapes import Shape
-from cltensor._handle import Handle
 from cltensor._indexing import get_item, set_item
+from cltensor._methods import NumPyMethods
 from cltensor._ops import primitives
 from cltensor._ops.activations import Activation, activate
 from cltensor._ops.arithmetic import compare, floor_division, power
 from cltensor._ops.batchnorm import batchnorm_fuse
 from cltensor._ops.concatenate import concatenate_in_memory_order
 from cltensor._ops.elementwise import apply, binary, constant, copy
-from cltensor._ops.host import from_host, to_host
 from cltensor._ops.matmul import matmul
 from cltensor._ops.ordering import in_memory_order, shared_order
-from cltensor._ops.printing import format_values
 from cltensor._ops.reduce import every
+from cltensor._readout import check_no_stream
 from cltensor._runtime.device import Device
-from cltensor._runtime.selection import DeviceLike, check_dtype, resolve_device
-from cltensor._runtime.transfers import check_download_allowed
+from cltensor._runtime.selection import DeviceLike, resolve_device
 
 #: What an operator or method takes where it takes a tensor.
 TensorLike: TypeAlias = "Tensor | Scalar | np.generic | NDArray[Any] | list[Any] | tuple[Any, ...]"
+
+PICKLE_FORMAT = 1
 
 _HOST_TYPES = (np.ndarray, np.generic, list, tuple, int, float, complex)
 _new = object.__new__
@@ -104,12 +101,7 @@ def _check_cast(result: DType, target: DType) -> None:
         raise TypeError(f"an in-place result of dtype {result} cannot be stored as {target}")
 
 
-def _check_no_stream(stream: Any) -> None:
-    if stream is not None:
-        raise ValueError("cltensor has one queue for each device, and takes no stream")
-
-
-class Tensor(Handle):
+class Tensor(NumPyMethods):
     """An n-dimensional array on an OpenCL device. Make one with `asarray`, `zeros` and the like.
 
     It behaves as a NumPy array does. Operations check their arguments at once, but are recorded,
@@ -118,35 +110,9 @@ class Tensor(Handle):
 
     __slots__ = ()
     __hash__ = None  # type: ignore[assignment]
-    __array_ufunc__ = None  # NumPy's operators then defer to ours.
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         raise TypeError("make a Tensor with cltensor.asarray, cltensor.zeros and the like")
-
-    @property
-    def shape(self) -> Shape:
-        """The length of each axis."""
-        return self._node.shape if self._view is None else self._view[1].shape
-
-    @property
-    def dtype(self) -> DType:
-        """The elements' type, a `numpy.dtype`."""
-        return self._cell._node.dtype
-
-    @property
-    def device(self) -> Device:
-        """The device that holds the data."""
-        return self._cell._node.device
-
-    @property
-    def ndim(self) -> int:
-        """The number of axes."""
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        """The number of elements."""
-        return prod(self.shape)
 
     @property
     def T(self) -> "Tensor":
@@ -238,30 +204,13 @@ class Tensor(Handle):
         bias._assign(wrap(offsets))
         return self, bias
 
-    def numpy(self) -> NDArray[Any]:
-        """A NumPy array with a copy of the data."""
-        check_download_allowed()
-        return to_host(self._read())
-
-    def item(self) -> Any:
-        """The only element, as a Python scalar."""
-        if self.size != 1:
-            raise ValueError(
-                f"only a tensor of one element is a scalar, not one of shape {self.shape}"
-            )
-        return to_host(self._read()).item()
-
-    def tolist(self) -> Any:
-        """The data as nested lists of Python scalars."""
-        return self.numpy().tolist()
-
     def to_device(self, device: DeviceLike, /, *, stream: Any = None) -> "Tensor":
         """A copy on `device`, or this tensor if it is there already."""
-        _check_no_stream(stream)
+        check_no_stream(stream)
         target = resolve_device(device)
         if target is self.device:
             return self
-        return wrap(from_host(self.numpy(), check_dtype(self.dtype, target), target))
+        return wrap(from_data(self, None, target))
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
         """The `cltensor` module."""
@@ -273,77 +222,14 @@ class Tensor(Handle):
             )
         return cltensor
 
-    def __dlpack__(
-        self,
-        /,
-        *,
-        stream: Any = None,
-        max_version: tuple[int, int] | None = None,
-        dl_device: tuple[Any, int] | None = None,
-        copy: bool | None = None,
-    ) -> Any:
-        """A DLPack capsule of the present values; later writes to this tensor do not show in it.
-
-        It holds the OpenCL buffer, which the consumer must only read unless `copy` is true. With
-        `dl_device=(1, 0)`, as from `numpy.from_dlpack(x, device="cpu")`, it holds a host copy.
-        """
-        _check_no_stream(stream)
-        return _dlpack.export(self._read(), max_version, dl_device, copy)
-
-    def __dlpack_device__(self, /) -> tuple[int, int]:
-        """DLPack's code for OpenCL, and the device's index in `cltensor.devices()`."""
-        return _dlpack.OPENCL, self.device.index
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        if copy is False:
-            raise ValueError("a tensor's data is on its device, and NumPy can only have a copy")
-        return np.asarray(self.numpy(), dtype)
-
     def __copy__(self) -> "Tensor":
-        return wrap(copy(self._read()))
+        return wrap(in_memory_order(copy, self._read()))
 
     def __deepcopy__(self, memo: object) -> "Tensor":
         return self.__copy__()
 
     def __reduce__(self) -> Any:
-        raise TypeError("a Tensor cannot be pickled: pickle its .numpy() instead")
-
-    def __repr__(self) -> str:
-        check_download_allowed()
-        values = format_values(self._read(), ", ", "Tensor(")
-        shape = (
-            f", shape={self.shape}" if "..." in values or (self.ndim > 1 and not self.size) else ""
-        )
-        return f"Tensor({values}{shape}, dtype={self.dtype}, device={self.device.name!r})"
-
-    def __str__(self) -> str:
-        check_download_allowed()
-        return format_values(self._read(), " ")
-
-    def __format__(self, spec: str) -> str:
-        return format(self.item(), spec) if spec and not self.ndim else format(str(self), spec)
-
-    def __bool__(self, /) -> bool:
-        """Whether the only element is nonzero."""
-        return bool(self.item())
-
-    def __int__(self, /) -> int:
-        """The value of a real 0-d tensor, rounded toward zero."""
-        return int(self._scalar())
-
-    def __float__(self, /) -> float:
-        """The value of a real 0-d tensor."""
-        return float(self._scalar())
-
-    def __complex__(self, /) -> complex:
-        """The value of a 0-d tensor."""
-        return complex(self._scalar())
-
-    def __index__(self, /) -> int:
-        """The value of a 0-d integer tensor."""
-        if self.dtype.kind not in "iu":
-            raise TypeError(f"only an integer tensor is an index, not one of dtype {self.dtype}")
-        return operator.index(self._scalar())
+        return unpickle, (PICKLE_FORMAT, self.numpy())
 
     def __len__(self) -> int:
         if not self.ndim:
@@ -443,14 +329,20 @@ class Tensor(Handle):
         check_keeps_imaginary(value.dtype, self.dtype)
         return value
 
-    def _scalar(self) -> Any:
-        if self.ndim:
-            raise TypeError(f"only a 0-d tensor is a Python scalar, not one of shape {self.shape}")
-        return self.item()
-
 
 wrap = Tensor._wrap
 _OPERAND_TYPES = (Tensor, *_HOST_TYPES)
+
+
+def unpickle(version: int, *contents: Any) -> Tensor:
+    """A pickled tensor, on the default device. Stored pickles name this function: never move it."""
+    if version != PICKLE_FORMAT:
+        raise UnpicklingError(
+            f"this tensor was pickled in format {version}, but this version of cltensor reads "
+            f"format {PICKLE_FORMAT}: upgrade it"
+        )
+    (array,) = contents
+    return wrap(from_pickle(array, resolve_device(None)))
 
 
 def mapped(record: Callable[..., Node], primitive: Primitive, *operands: Operand) -> Tensor:

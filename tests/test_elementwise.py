@@ -367,8 +367,6 @@ def test_membership_and_divmod():
 
 def test_bad_operands_raise_at_the_call():
     x = ct.asarray([1, 2], dtype=ct.uint8)
-    with pytest.raises(TypeError, match="must be a Tensor"):
-        ct.add(1, 2)
     with pytest.raises(TypeError, match="unsupported operand"):
         x // "2"
     with pytest.raises(OverflowError):

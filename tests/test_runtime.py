@@ -1,7 +1,6 @@
 """Devices, defaults, transfers and the counters."""
 
 import os
-import pickle
 import platform
 from types import SimpleNamespace
 
@@ -224,11 +223,6 @@ def test_forbid_transfers_stops_downloads_but_not_scalars():
                 download(x)
         assert float(ct.sum(x * 2)) == 6
     assert x.tolist() == [1, 2]
-
-
-def test_pickling_is_refused_with_the_alternative():
-    with pytest.raises(TypeError, match=r"numpy\(\)"):
-        pickle.dumps(ct.zeros(2))
 
 
 @covers(ct.profile)

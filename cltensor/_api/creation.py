@@ -2,20 +2,21 @@
 
 import operator
 from functools import cache
-from math import ceil, isfinite
+from math import ceil, isfinite, nan, prod
 from typing import Any, Literal
 
 import numpy as np
 
+from cltensor._api.arguments import is_fortran, node_of, ordered, tensor, tensors
 from cltensor._conversion import check_keeps_imaginary, device_within, from_data
 from cltensor._core.dtypes import SCALAR_TYPES, DType, Scalar, convert_scalar, promote
-from cltensor._core.shapes import ShapeLike, ceil_divide, check_shape
+from cltensor._core.shapes import Shape, ShapeLike, ceil_divide, check_shape
 from cltensor._dlpack import import_to_host
 from cltensor._ops import elementwise, patterns, views
 from cltensor._ops.primitives import EQUAL, FLOOR
 from cltensor._runtime.device import Device
 from cltensor._runtime.selection import DeviceLike, check_dtype, default_real, resolve_device
-from cltensor._tensor import Tensor, check_tensor, read, wrap
+from cltensor._tensor import Tensor, TensorLike, wrap
 
 __all__ = [
     "arange",
@@ -42,8 +43,8 @@ def arange(
     /,
     stop: float | None = None,
     step: float = 1,
-    *,
     dtype: DType | None = None,
+    *,
     device: DeviceLike | None = None,
 ) -> Tensor:
     """`start`, `start + step` and so on, up to but not including `stop`.
@@ -59,7 +60,7 @@ def arange(
     if not is_whole and not isfinite((stop - start) / step):
         raise ValueError(f"arange cannot count from {start} to {stop} in steps of {step}")
     steps = ceil_divide(stop - start, step) if is_whole else ceil((stop - start) / step)
-    (count,) = check_shape(max(steps, 0))
+    (count,) = check_fits(max(steps, 0), dtype, target)
     if not count:
         return zeros(0, dtype=dtype, device=target)
     lowest, highest = sorted((start, start + step * (count - 1)))
@@ -74,8 +75,9 @@ def arange(
 def asarray(
     obj: Any,
     /,
-    *,
     dtype: DType | None = None,
+    order: str | None = None,
+    *,
     device: DeviceLike | None = None,
     copy: bool | None = None,
 ) -> Tensor:
@@ -83,8 +85,14 @@ def asarray(
 
     A tensor that already has the dtype and device is returned itself unless `copy` is true, in
     which case the result is in C order. `copy=False` raises where a copy is needed. Tensors inside
-    lists are joined on their device.
+    lists are joined on their device. An `order` of "C" or "F" asks for that order in memory.
     """
+    if order is not None:
+        unordered = asarray(obj, dtype, device=device, copy=copy)
+        result = ordered(unordered, order)
+        if copy is False and result is not unordered:
+            raise ValueError(f"asarray cannot avoid a copy here: the order is not {order!r}")
+        return result
     target = resolve_device(device_within(obj) if device is None else device)
     dtype = None if dtype is None else check_dtype(dtype, target)
     is_there = isinstance(obj, Tensor) and target is obj.device
@@ -96,31 +104,41 @@ def asarray(
 
 
 def empty(
-    shape: ShapeLike, *, dtype: DType | None = None, device: DeviceLike | None = None
+    shape: ShapeLike,
+    dtype: DType | None = None,
+    order: str = "C",
+    *,
+    device: DeviceLike | None = None,
 ) -> Tensor:
     """A tensor to fill in later. Do not rely on its values."""
-    return zeros(shape, dtype=dtype, device=device)
+    return full(shape, 0.0, dtype, order, device=device)
 
 
 def empty_like(
-    x: Tensor, /, *, dtype: DType | None = None, device: DeviceLike | None = None
+    x: TensorLike,
+    /,
+    dtype: DType | None = None,
+    order: str = "K",
+    *,
+    shape: ShapeLike | None = None,
+    device: DeviceLike | None = None,
 ) -> Tensor:
-    """`empty` with `x`'s shape, and by default its dtype and device."""
-    return zeros_like(x, dtype=dtype, device=device)
+    """`empty` with, by default, `x`'s shape, dtype and device."""
+    return full_like(x, 0, dtype, order, shape=shape, device=device)
 
 
 def eye(
     n_rows: int,
     n_cols: int | None = None,
     /,
-    *,
     k: int = 0,
     dtype: DType | None = None,
+    *,
     device: DeviceLike | None = None,
 ) -> Tensor:
     """A matrix with ones on the diagonal `k` places above the main one, and zeros elsewhere."""
-    shape = check_shape((n_rows, n_rows if n_cols is None else n_cols))
     dtype, target = _placement(dtype, device, 0.0)
+    shape = check_fits((n_rows, n_rows if n_cols is None else n_cols), dtype, target)
     is_one = patterns.beside_diagonal(EQUAL, shape, operator.index(k), target)
     return wrap(elementwise.cast(is_one, dtype))
 
@@ -142,32 +160,40 @@ def from_dlpack(x: Any, /, *, device: DeviceLike | None = None, copy: bool | Non
 
 def full(
     shape: ShapeLike,
-    fill_value: Scalar,
-    *,
+    fill_value: Any,
     dtype: DType | None = None,
+    order: str = "C",
+    *,
     device: DeviceLike | None = None,
 ) -> Tensor:
     """A tensor with `fill_value` everywhere."""
     if type(fill_value) in SCALAR_TYPES:
         dtype, target = _placement(dtype, device, fill_value)
-        return wrap(elementwise.constant(fill_value, check_shape(shape), dtype, target))
-    values = asarray(fill_value, dtype=dtype, device=device)._read()
-    return wrap(elementwise.copy(views.broadcast(values, check_shape(shape))))
+        filled = elementwise.constant(fill_value, check_fits(shape, dtype, target), dtype, target)
+    else:
+        values = asarray(fill_value, dtype, device=device)._read()
+        shape = check_fits(shape, values.dtype, values.device)
+        filled = elementwise.copy(views.broadcast(values, shape))
+    return wrap(filled) if order == "C" else ordered(wrap(filled), order)
 
 
 def full_like(
-    x: Tensor,
+    x: TensorLike,
     /,
-    fill_value: Scalar,
-    *,
+    fill_value: TensorLike,
     dtype: DType | None = None,
+    order: str = "K",
+    *,
+    shape: ShapeLike | None = None,
     device: DeviceLike | None = None,
 ) -> Tensor:
-    """`full` with `x`'s shape, and by default its dtype and device."""
+    """`full` with, by default, `x`'s shape, dtype and device."""
+    x = tensor(x)
     return full(
-        check_tensor(x).shape,
+        x.shape if shape is None else shape,
         fill_value,
-        dtype=x.dtype if dtype is None else dtype,
+        x.dtype if dtype is None else dtype,
+        "F" if is_fortran(order, x) else "C",
         device=x.device if device is None else device,
     )
 
@@ -176,80 +202,115 @@ def linspace(
     start: complex,
     stop: complex,
     /,
-    num: int,
-    *,
-    dtype: DType | None = None,
-    device: DeviceLike | None = None,
+    num: int = 50,
     endpoint: bool = True,
-) -> Tensor:
+    retstep: bool = False,
+    dtype: DType | None = None,
+    *,
+    device: DeviceLike | None = None,
+) -> Any:
     """`num` evenly spaced values from `start` to `stop`, which is left out unless `endpoint`.
 
-    An integer `dtype` rounds them down.
+    An integer `dtype` rounds them down. With `retstep`, the result is them and their spacing.
     """
-    (count,) = check_shape((num,))
     start, stop = _as_scalar(start) * 1.0, _as_scalar(stop) * 1.0
     dtype, target = _placement(dtype, device, start, stop)
+    (count,) = check_fits((num,), dtype, target)
     values = patterns.evenly_spaced(start, stop, count, bool(endpoint), target)
     check_keeps_imaginary(values.dtype, dtype)
     if dtype.kind in "iu":
         values = elementwise.apply(FLOOR, values)
-    return wrap(elementwise.cast(values, dtype))
+    points, gaps = wrap(elementwise.cast(values, dtype)), count - bool(endpoint)
+    return (points, (stop - start) / gaps if gaps > 0 else nan) if retstep else points
 
 
-def meshgrid(*arrays: Tensor, indexing: Literal["xy", "ij"] = "xy") -> tuple[Tensor, ...]:
+def meshgrid(
+    *arrays: TensorLike,
+    copy: bool = True,
+    sparse: bool = False,
+    indexing: Literal["xy", "ij"] = "xy",
+) -> tuple[Tensor, ...]:
     """For each of `arrays`, its values spread along its own axis of a grid with one axis for each.
 
-    With "ij" the axes are in the order of `arrays`; "xy" swaps the first two.
+    With "ij" the axes are in the order of `arrays`; "xy" swaps the first two. With `sparse`, the
+    other axes have length 1. The results are copies whatever `copy` says.
     """
     if indexing not in ("xy", "ij"):
         raise ValueError(f"indexing must be 'xy' or 'ij', not {indexing!r}")
-    axes = list(range(len(arrays)))
+    vectors, axes = tensors(arrays), list(range(len(arrays)))
     if indexing == "xy":
         axes[:2] = reversed(axes[:2])
-    shape = check_shape([check_tensor(arrays[axis]).size for axis in axes])
+    shape = None if sparse else check_shape([vectors[axis].size for axis in axes])
     lines = [
-        views.reshape(read(x), (x.size,) + (1,) * (len(shape) - 1 - axis))
-        for x, axis in zip(arrays, axes, strict=True)
+        views.reshape(x._read(), (1,) * axis + (x.size,) + (1,) * (len(axes) - 1 - axis))
+        for x, axis in zip(vectors, axes, strict=True)
     ]
     return tuple([wrap(elementwise.copy(line, shape=shape)) for line in lines])
 
 
 def ones(
-    shape: ShapeLike, *, dtype: DType | None = None, device: DeviceLike | None = None
+    shape: ShapeLike,
+    dtype: DType | None = None,
+    order: str = "C",
+    *,
+    device: DeviceLike | None = None,
 ) -> Tensor:
     """A tensor of ones."""
-    return full(shape, 1.0, dtype=dtype, device=device)
+    return full(shape, 1.0, dtype, order, device=device)
 
 
 def ones_like(
-    x: Tensor, /, *, dtype: DType | None = None, device: DeviceLike | None = None
+    x: TensorLike,
+    /,
+    dtype: DType | None = None,
+    order: str = "K",
+    *,
+    shape: ShapeLike | None = None,
+    device: DeviceLike | None = None,
 ) -> Tensor:
-    """`ones` with `x`'s shape, and by default its dtype and device."""
-    return full_like(x, 1, dtype=dtype, device=device)
+    """`ones` with, by default, `x`'s shape, dtype and device."""
+    return full_like(x, 1, dtype, order, shape=shape, device=device)
 
 
-def tril(x: Tensor, /, *, k: int = 0) -> Tensor:
+def tril(x: TensorLike, /, k: int = 0) -> Tensor:
     """Each matrix of `x` with zeros above the diagonal that is `k` places above the main one."""
-    return wrap(patterns.triangle(read(x), operator.index(k), is_lower=True))
+    return wrap(patterns.triangle(node_of(x), operator.index(k), is_lower=True))
 
 
-def triu(x: Tensor, /, *, k: int = 0) -> Tensor:
+def triu(x: TensorLike, /, k: int = 0) -> Tensor:
     """Each matrix of `x` with zeros below the diagonal that is `k` places above the main one."""
-    return wrap(patterns.triangle(read(x), operator.index(k), is_lower=False))
+    return wrap(patterns.triangle(node_of(x), operator.index(k), is_lower=False))
 
 
 def zeros(
-    shape: ShapeLike, *, dtype: DType | None = None, device: DeviceLike | None = None
+    shape: ShapeLike,
+    dtype: DType | None = None,
+    order: str = "C",
+    *,
+    device: DeviceLike | None = None,
 ) -> Tensor:
     """A tensor of zeros."""
-    return full(shape, 0.0, dtype=dtype, device=device)
+    return full(shape, 0.0, dtype, order, device=device)
 
 
 def zeros_like(
-    x: Tensor, /, *, dtype: DType | None = None, device: DeviceLike | None = None
+    x: TensorLike,
+    /,
+    dtype: DType | None = None,
+    order: str = "K",
+    *,
+    shape: ShapeLike | None = None,
+    device: DeviceLike | None = None,
 ) -> Tensor:
-    """`zeros` with `x`'s shape, and by default its dtype and device."""
-    return full_like(x, 0, dtype=dtype, device=device)
+    """`zeros` with, by default, `x`'s shape, dtype and device."""
+    return full_like(x, 0, dtype, order, shape=shape, device=device)
+
+
+def check_fits(shape: ShapeLike, dtype: DType, device: Device) -> Shape:
+    """The shape of a new tensor. It takes no memory yet, but a mistake should show at its call."""
+    sizes = check_shape(shape)
+    device.check_room(prod(sizes) * dtype.itemsize)
+    return sizes
 
 
 def _placement(

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from cltensor._conversion import check_keeps_imaginary
+from cltensor._conversion import check_keeps_imaginary, from_data
 from cltensor._core.dtypes import (
     DOUBLE_PRECISION,
     SCALAR_TYPES,
@@ -16,7 +16,6 @@ from cltensor._core.dtypes import (
     real_dtype,
 )
 from cltensor._ops import elementwise
-from cltensor._ops.host import from_host
 from cltensor._ops.ordering import in_memory_order
 from cltensor._runtime.selection import DeviceLike, check_dtype, default_real, resolve_device
 from cltensor._tensor import Tensor, check_tensor, wrap
@@ -46,6 +45,11 @@ class FloatInfo:
     smallest_normal: float
     dtype: DType
 
+    @property
+    def tiny(self) -> float:
+        """NumPy's name for `smallest_normal`."""
+        return self.smallest_normal
+
 
 @dataclass(frozen=True)
 class IntegerInfo:
@@ -70,7 +74,7 @@ def astype(
     dtype = check_dtype(dtype, target)
     check_keeps_imaginary(x.dtype, dtype)
     if target is not source:
-        return wrap(from_host(x.numpy(), dtype, target))
+        return wrap(from_data(x, dtype, target))
     if not copy and dtype == x.dtype:
         return x
     return wrap(in_memory_order(partial(elementwise.copy, dtype=dtype), x._read()))

@@ -1,9 +1,13 @@
 """Manipulation functions."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import product
+from math import prod
 
+from cltensor._api.arguments import deliver, is_fortran, node_of, tensor, tensors
+from cltensor._compiler.graph import Node
+from cltensor._core.dtypes import DType
 from cltensor._core.layout import Layout, contiguous
 from cltensor._core.shapes import (
     Axes,
@@ -19,7 +23,7 @@ from cltensor._core.shapes import broadcast_shapes as common_shape
 from cltensor._core.slicing import along, slice_layout
 from cltensor._ops import elementwise, rearrange, views
 from cltensor._ops.concatenate import concatenate, concatenate_in_memory_order
-from cltensor._tensor import Tensor, check_tensor, read, wrap
+from cltensor._tensor import Tensor, TensorLike, wrap
 
 __all__ = [
     "broadcast_arrays",
@@ -39,10 +43,11 @@ __all__ = [
 ]
 
 
-def broadcast_arrays(*arrays: Tensor) -> tuple[Tensor, ...]:
+def broadcast_arrays(*arrays: TensorLike) -> tuple[Tensor, ...]:
     """`arrays` under the shape that they broadcast to; as read-only views, where that is new."""
-    shape = common_shape(*[check_tensor(x).shape for x in arrays])
-    return tuple([x if x.shape == shape else broadcast_to(x, shape) for x in arrays])
+    given = tensors(arrays)
+    shape = common_shape(*[x.shape for x in given])
+    return tuple([x if x.shape == shape else broadcast_to(x, shape) for x in given])
 
 
 def broadcast_shapes(*shapes: ShapeLike) -> Shape:
@@ -50,21 +55,31 @@ def broadcast_shapes(*shapes: ShapeLike) -> Shape:
     return common_shape(*map(check_shape, shapes))
 
 
-def broadcast_to(x: Tensor, /, shape: ShapeLike) -> Tensor:
+def broadcast_to(x: TensorLike, /, shape: ShapeLike) -> Tensor:
     """A read-only view of `x` repeated to fill `shape`."""
-    return check_tensor(x)._viewed(x._layout.broadcast(check_shape(shape)), is_writable=False)
+    x = tensor(x)
+    return x._viewed(x._layout.broadcast(check_shape(shape)), is_writable=False)
 
 
-def concat(arrays: Sequence[Tensor], /, *, axis: int | None = 0) -> Tensor:
+def concat(
+    arrays: Iterable[TensorLike],
+    /,
+    axis: int | None = 0,
+    out: Tensor | None = None,
+    *,
+    dtype: DType | None = None,
+) -> Tensor:
     """`arrays` joined along `axis`; with `None`, flattened first."""
+    pieces = _pieces(arrays, dtype)
     if axis is None:
-        return wrap(concatenate([views.reshape(read(x), (x.size,)) for x in arrays], 0))
-    return wrap(concatenate_in_memory_order([read(x) for x in arrays], axis))
+        return deliver(concatenate([views.reshape(x, (prod(x.shape),)) for x in pieces], 0), out)
+    return deliver(concatenate_in_memory_order(pieces, axis), out)
 
 
-def expand_dims(x: Tensor, /, axis: int | Sequence[int] = 0) -> Tensor:
+def expand_dims(x: TensorLike, /, axis: int | Sequence[int] = 0) -> Tensor:
     """A view with an axis of length 1 at each position in `axis`, counted in the result."""
-    old_shape, old_strides, offset = check_tensor(x)._layout
+    x = tensor(x)
+    old_shape, old_strides, offset = x._layout
     shape, strides, added = list(old_shape), list(old_strides), as_integers(axis)
     for position in sorted(check_axes(added, len(shape) + len(added))):
         shape.insert(position, 1)
@@ -72,9 +87,10 @@ def expand_dims(x: Tensor, /, axis: int | Sequence[int] = 0) -> Tensor:
     return x._viewed(Layout(check_shape(shape), tuple(strides), offset))
 
 
-def flip(x: Tensor, /, *, axis: Axes = None) -> Tensor:
+def flip(x: TensorLike, /, axis: Axes = None) -> Tensor:
     """A view with the order of the elements reversed along `axis`, or along every axis."""
-    shape, old_strides, offset = check_tensor(x)._layout
+    x = tensor(x)
+    shape, old_strides, offset = x._layout
     strides = list(old_strides)
     for flipped in check_axes(axis, len(shape)):
         offset += (shape[flipped] - 1) * strides[flipped]
@@ -82,9 +98,12 @@ def flip(x: Tensor, /, *, axis: Axes = None) -> Tensor:
     return x._viewed(Layout(shape, tuple(strides), 0 if 0 in shape else offset))
 
 
-def moveaxis(x: Tensor, source: int | Sequence[int], destination: int | Sequence[int], /) -> Tensor:
+def moveaxis(
+    x: TensorLike, /, source: int | Sequence[int], destination: int | Sequence[int]
+) -> Tensor:
     """A view with each axis in `source` moved to `destination`, and the others still in order."""
-    rank = check_tensor(x).ndim
+    x = tensor(x)
+    rank = x.ndim
     moved, places = check_axes(source, rank), check_axes(destination, rank)
     if len(moved) != len(places):
         raise ValueError(f"source {source} and destination {destination} must have the same length")
@@ -94,14 +113,23 @@ def moveaxis(x: Tensor, source: int | Sequence[int], destination: int | Sequence
     return x._viewed(_with_axes(x._layout, order))
 
 
-def permute_dims(x: Tensor, /, axes: Sequence[int]) -> Tensor:
+def permute_dims(x: TensorLike, /, axes: Sequence[int]) -> Tensor:
     """A view whose axis `i` is `x`'s axis `axes[i]`."""
-    return check_tensor(x)._viewed(x._layout.permute(axes))
+    x = tensor(x)
+    return x._viewed(x._layout.permute(axes))
 
 
-def reshape(x: Tensor, /, shape: ShapeLike, *, copy: bool | None = None) -> Tensor:
-    """`x`'s elements, in C order, under `shape`: a view if strides allow, unless `copy` is true."""
-    shape = resolve_reshape(check_tensor(x).shape, shape)
+def reshape(
+    x: TensorLike, /, shape: ShapeLike, order: str = "C", *, copy: bool | None = None
+) -> Tensor:
+    """`x`'s elements under `shape`: a view if strides allow, unless `copy` is true.
+
+    Elements are counted in C order or, if `order` is "F", with the first axis fastest.
+    """
+    x = tensor(x)
+    shape = resolve_reshape(x.shape, shape)
+    if order != "C" and is_fortran(order, x):
+        return reshape(x.T, shape[::-1], copy=copy).T
     layout = None if copy else x._layout.reshape(shape)
     if layout is not None:
         return x._viewed(layout)
@@ -112,12 +140,13 @@ def reshape(x: Tensor, /, shape: ShapeLike, *, copy: bool | None = None) -> Tens
     return wrap(elementwise.copy(x._read()))._viewed(contiguous(shape))
 
 
-def roll(x: Tensor, /, shift: int | Sequence[int], *, axis: Axes = None) -> Tensor:
+def roll(x: TensorLike, /, shift: int | Sequence[int], axis: Axes = None) -> Tensor:
     """`x` with its elements moved `shift` places along `axis`; those that fall off come back round.
 
     With no axis, they move through the whole tensor in C order.
     """
-    node = read(x)
+    x = tensor(x)
+    node = x._read()
     if axis is None:
         flat = rearrange.roll(views.reshape(node, (x.size,)), {0: sum(as_integers(shift))})
         return wrap(views.reshape(flat, x.shape))
@@ -132,9 +161,12 @@ def roll(x: Tensor, /, shift: int | Sequence[int], *, axis: Axes = None) -> Tens
     return wrap(rearrange.roll(node, totals))
 
 
-def squeeze(x: Tensor, /, axis: int | Sequence[int]) -> Tensor:
-    """A view without `axis`, each of which must have length 1."""
-    layout = check_tensor(x)._layout
+def squeeze(x: TensorLike, /, axis: Axes = None) -> Tensor:
+    """A view without `axis`, each of which must have length 1; by default, all such axes."""
+    x = tensor(x)
+    layout = x._layout
+    if axis is None:
+        axis = [one for one, length in enumerate(layout.shape) if length == 1]
     dropped = check_axes(as_integers(axis), len(layout.shape))
     for one in dropped:
         if layout.shape[one] != 1:
@@ -142,21 +174,34 @@ def squeeze(x: Tensor, /, axis: int | Sequence[int]) -> Tensor:
     return x._viewed(_with_axes(layout, [a for a in range(len(layout.shape)) if a not in dropped]))
 
 
-def stack(arrays: Sequence[Tensor], /, *, axis: int = 0) -> Tensor:
+def stack(
+    arrays: Iterable[TensorLike],
+    /,
+    axis: int = 0,
+    out: Tensor | None = None,
+    *,
+    dtype: DType | None = None,
+) -> Tensor:
     """`arrays`, which have one shape, joined along a new axis."""
-    return wrap(rearrange.stack([read(x) for x in arrays], axis))
+    return deliver(rearrange.stack(_pieces(arrays, dtype), axis), out)
 
 
-def tile(x: Tensor, repetitions: Sequence[int], /) -> Tensor:
+def tile(x: TensorLike, repetitions: ShapeLike, /) -> Tensor:
     """`x` repeated whole along each axis. The shape and `repetitions` are matched from the end."""
-    return wrap(rearrange.tile(read(x), check_shape(repetitions)))
+    return wrap(rearrange.tile(node_of(x), check_shape(repetitions)))
 
 
-def unstack(x: Tensor, /, *, axis: int = 0) -> tuple[Tensor, ...]:
+def unstack(x: TensorLike, /, *, axis: int = 0) -> tuple[Tensor, ...]:
     """A view for each index along `axis`, without that axis."""
-    layout = check_tensor(x)._layout
+    x = tensor(x)
+    layout = x._layout
     axis = check_axis(axis, x.ndim)
     return tuple([x._viewed(slice_layout(layout, along(axis, i))) for i in range(x.shape[axis])])
+
+
+def _pieces(arrays: Iterable[TensorLike], dtype: DType | None) -> list[Node]:
+    given = tensors(arrays)
+    return [(x if dtype is None else x.astype(dtype, casting="same_kind"))._read() for x in given]
 
 
 def _with_axes(layout: Layout, axes: Sequence[int]) -> Layout:

@@ -1,8 +1,8 @@
 """Searching functions."""
 
-from typing import Literal
+from typing import Any, Literal, overload
 
-from cltensor._core.dtypes import Scalar
+from cltensor._api.arguments import deliver, device_for, node_of
 from cltensor._core.shapes import Axes
 from cltensor._indexing import index_along
 from cltensor._ops import nonzero as finding
@@ -11,42 +11,45 @@ from cltensor._ops.elementwise import apply
 from cltensor._ops.gather import take
 from cltensor._ops.primitives import WHERE
 from cltensor._ops.search import comparable, search
-from cltensor._tensor import Tensor, as_operand, mapped, read, wrap
+from cltensor._tensor import Tensor, TensorLike, as_node, as_operand, as_tensor, mapped, wrap
 
 __all__ = ["argmax", "argmin", "count_nonzero", "nonzero", "searchsorted", "where"]
 
 
-def argmax(x: Tensor, /, *, axis: int | None = None, keepdims: bool = False) -> Tensor:
+def argmax(
+    x: TensorLike, /, axis: int | None = None, out: Tensor | None = None, *, keepdims: bool = False
+) -> Tensor:
     """The index of the first largest element along `axis`, or of the first NaN."""
-    return wrap(reduce.extreme_index(read(x), axis, keepdims, is_max=True))
+    return deliver(reduce.extreme_index(node_of(x), axis, keepdims, is_max=True), out)
 
 
-def argmin(x: Tensor, /, *, axis: int | None = None, keepdims: bool = False) -> Tensor:
+def argmin(
+    x: TensorLike, /, axis: int | None = None, out: Tensor | None = None, *, keepdims: bool = False
+) -> Tensor:
     """The index of the first smallest element along `axis`, or of the first NaN."""
-    return wrap(reduce.extreme_index(read(x), axis, keepdims, is_max=False))
+    return deliver(reduce.extreme_index(node_of(x), axis, keepdims, is_max=False), out)
 
 
-def count_nonzero(x: Tensor, /, *, axis: Axes = None, keepdims: bool = False) -> Tensor:
+def count_nonzero(x: TensorLike, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     """How many elements along `axis` are not zero. NaN is not zero."""
-    return wrap(finding.count_nonzero(read(x), axis, keepdims))
+    return wrap(finding.count_nonzero(node_of(x), axis, keepdims))
 
 
-def nonzero(x: Tensor, /) -> tuple[Tensor, ...]:
+def nonzero(x: TensorLike, /) -> tuple[Tensor, ...]:
     """The coordinates of the nonzero elements in C order, as one vector for each axis.
 
     Waits for the device to learn how many there are.
     """
-    node = read(x)
+    node = node_of(x)
     if not node.shape:
         raise ValueError("a 0-d tensor has no coordinates: reshape it to (1,) for nonzero")
     return tuple(map(wrap, finding.unravel(finding.flat_nonzero(node), node.shape)))
 
 
 def searchsorted(
-    x1: Tensor,
-    x2: Tensor | int | float,
+    x1: TensorLike,
+    x2: TensorLike,
     /,
-    *,
     side: Literal["left", "right"] = "left",
     sorter: Tensor | None = None,
 ) -> Tensor:
@@ -54,7 +57,8 @@ def searchsorted(
 
     It goes to the `side` of any that equal it. With `sorter`, it is `x1[sorter]` that ascends.
     """
-    vector = read(x1)
+    x1 = x1 if type(x1) is Tensor else as_tensor(x1, device_for((x1, x2)))
+    vector = x1._read()
     if side not in ("left", "right"):
         raise ValueError(f"side must be 'left' or 'right', not {side!r}")
     if x1.ndim != 1:
@@ -67,8 +71,19 @@ def searchsorted(
     return wrap(search(*comparable(vector, as_operand(x2, vector.device)), side == "right"))
 
 
-def where(condition: Tensor, x1: Tensor | Scalar, x2: Tensor | Scalar, /) -> Tensor:
-    """`x1` where `condition` is nonzero and `x2` elsewhere, with all three broadcast together."""
-    chooser = read(condition)
-    device = chooser.device
+@overload
+def where(condition: TensorLike, /) -> tuple[Tensor, ...]: ...
+@overload
+def where(condition: TensorLike, x1: TensorLike, x2: TensorLike, /) -> Tensor: ...
+def where(condition: TensorLike, x1: Any = None, x2: Any = None, /) -> Any:
+    """`x1` where `condition` is nonzero and `x2` elsewhere, with all three broadcast together.
+
+    Without them, it is `nonzero(condition)`.
+    """
+    if x1 is None or x2 is None:
+        if x1 is not x2:
+            raise ValueError("where needs both x1 and x2, or neither")
+        return nonzero(condition)
+    device = condition.device if type(condition) is Tensor else device_for((condition, x1, x2))
+    chooser = as_node(condition, device)
     return mapped(apply, WHERE, chooser, as_operand(x1, device), as_operand(x2, device))

@@ -1,22 +1,37 @@
 """Sorting functions."""
 
+from cltensor._api.arguments import along_axis, node_of
 from cltensor._ops import sort as sorting
-from cltensor._tensor import Tensor, read, wrap
+from cltensor._tensor import Tensor, TensorLike, wrap
 
 __all__ = ["argsort", "sort"]
 
 
 def argsort(
-    x: Tensor, /, *, axis: int = -1, descending: bool = False, stable: bool = True
+    x: TensorLike,
+    /,
+    axis: int | None = -1,
+    kind: str | None = None,
+    *,
+    descending: bool = False,
+    stable: bool | None = True,
 ) -> Tensor:
     """The indices that put `x` in the order of `sort` along `axis`."""
-    return wrap(sorting.argsort(read(x), axis, descending))
+    return wrap(sorting.argsort(*along_axis(node_of(x), axis), descending))
 
 
-def sort(x: Tensor, /, *, axis: int = -1, descending: bool = False, stable: bool = True) -> Tensor:
+def sort(
+    x: TensorLike,
+    /,
+    axis: int | None = -1,
+    kind: str | None = None,
+    *,
+    descending: bool = False,
+    stable: bool | None = True,
+) -> Tensor:
     """A copy of `x` in order along `axis`, with NaN last in either direction.
 
-    Equal elements, such as the two zeros, keep their order whatever `stable` says. Complex numbers
-    are ordered by their real parts first.
+    Equal elements, such as the two zeros, keep their order whatever `stable` and `kind` say.
+    Complex numbers are ordered by their real parts first. An `axis` of `None` flattens `x`.
     """
-    return wrap(sorting.sort(read(x), axis, descending))
+    return wrap(sorting.sort(*along_axis(node_of(x), axis), descending))

@@ -3,6 +3,7 @@
 import operator
 from functools import partial
 
+from cltensor._api.arguments import deliver, masked, node_of, tensor
 from cltensor._core.shapes import Axes, check_axis
 from cltensor._core.slicing import along
 from cltensor._ops import reduce
@@ -11,36 +12,52 @@ from cltensor._ops.elementwise import binary
 from cltensor._ops.ordering import in_memory_order
 from cltensor._ops.primitives import NOT_EQUAL, SUBTRACT
 from cltensor._ops.views import broadcast, select
-from cltensor._tensor import Tensor, as_node, read, wrap
+from cltensor._tensor import Tensor, TensorLike, as_node, wrap
 
 __all__ = ["all", "any", "diff"]
 
 
-def all(x: Tensor, /, *, axis: Axes = None, keepdims: bool = False) -> Tensor:
+def all(
+    x: TensorLike,
+    /,
+    axis: Axes = None,
+    out: Tensor | None = None,
+    keepdims: bool = False,
+    *,
+    where: TensorLike = True,
+) -> Tensor:
     """Whether every element along `axis` is nonzero; true if there are none."""
-    return wrap(reduce.every(read(x), axis, keepdims, is_all=True))
+    return deliver(reduce.every(masked(node_of(x), where, True), axis, keepdims, True), out)
 
 
-def any(x: Tensor, /, *, axis: Axes = None, keepdims: bool = False) -> Tensor:
+def any(
+    x: TensorLike,
+    /,
+    axis: Axes = None,
+    out: Tensor | None = None,
+    keepdims: bool = False,
+    *,
+    where: TensorLike = True,
+) -> Tensor:
     """Whether some element along `axis` is nonzero; false if there are none."""
-    return wrap(reduce.every(read(x), axis, keepdims, is_all=False))
+    return deliver(reduce.every(masked(node_of(x), where, False), axis, keepdims, False), out)
 
 
 def diff(
-    x: Tensor,
+    x: TensorLike,
     /,
-    *,
-    axis: int = -1,
     n: int = 1,
-    prepend: Tensor | None = None,
-    append: Tensor | None = None,
+    axis: int = -1,
+    prepend: "TensorLike | None" = None,
+    append: "TensorLike | None" = None,
 ) -> Tensor:
     """Each element minus the one before it along `axis`, `n` times over.
 
     `prepend` and `append` are joined to `x` first; a scalar stands for one slice. For booleans the
     difference is whether they differ.
     """
-    node = read(x)
+    x = tensor(x)
+    node = x._read()
     axis = check_axis(axis, x.ndim)
     if operator.index(n) < 0:
         raise ValueError(f"diff needs n to be 0 or more, not {n}")
