@@ -68,6 +68,12 @@ def chosen_defaults() -> tuple[Device | None, DType | None]:
     return _device.get(), _real.get()
 
 
+def forget_process_defaults() -> None:
+    """Read `CLTENSOR_DEVICE` and `CLTENSOR_DEFAULT_DTYPE` again when they are next needed."""
+    _process_default_device.cache_clear()
+    _process_default_real.cache_clear()
+
+
 def default_real(device: Device) -> DType:
     if not device.traits.has_float64:
         return float32
