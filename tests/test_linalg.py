@@ -202,7 +202,7 @@ def test_svd_far_from_square_starts_on_the_device(shape, is_full):
     a = random_array(shape, ct.float32)
     with ct.profile() as profile:
         check_svd(ct.asarray(a), a, is_full)
-    assert any(name.startswith("qr") for name in profile.kernels)
+    assert any(name.startswith("qr" if is_full else "matmul") for name in profile.kernels)
 
 
 @covers(linalg.pinv, linalg.matrix_rank)

@@ -5,7 +5,6 @@ from functools import cache
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from cltensor._compiler.evaluation import check
 from cltensor._compiler.graph import Node
 from cltensor._compiler.schedule import evaluate
 from cltensor._core.dtypes import DType
@@ -30,7 +29,7 @@ from cltensor._runtime.programs import Kernel
 
 
 def cholesky(a: Node, is_upper: bool) -> Node:
-    """The upper or lower factor, from the same triangle of `a`."""
+    """The upper or lower factor, from the same triangle of `a`. Reading it may raise."""
     if 0 in a.shape:
         return copy(a)
     count, size, _ = a.shape
@@ -40,13 +39,11 @@ def cholesky(a: Node, is_upper: bool) -> Node:
     teams = teams_for(a.device, a.dtype, size, size, size)
     if teams is None:
         u = _factor_blocks(Workspace(oriented(a)), flag, index)
-        check(u)
         return triangle(oriented(u), 0, is_lower=not is_upper)
     evaluate([a])
     factor = allocate(a.shape, a.dtype, a.device, [a, flag])
     arguments = *strided(oriented(factor)), count, np.int32(size), flag, np.int32(index)
     teams.launch("cholesky_small.cl", "cholesky_small", oriented(a), *arguments)
-    check(factor)
     return factor
 
 

@@ -5,10 +5,14 @@ from math import prod
 from typing import Literal
 
 from cltensor._compiler.graph import Node, stored
+from cltensor._compiler.journal import Pullback, differentiable
 from cltensor._compiler.primitive import type_names
 from cltensor._core.dtypes import DType, complex_dtype, real_dtype
 from cltensor._core.shapes import check_shape, power_of_two_above
-from cltensor._ops.elementwise import cast, constant
+from cltensor._core.slicing import along
+from cltensor._ops.concatenate import concatenate
+from cltensor._ops.elementwise import apply, binary, cast, constant
+from cltensor._ops.formulas import Value
 from cltensor._ops.fourier_passes import (
     End,
     Form,
@@ -19,6 +23,8 @@ from cltensor._ops.fourier_passes import (
     takes_one_pass,
 )
 from cltensor._ops.launch import allocate, dense, launch, load_kernel
+from cltensor._ops.primitives import MULTIPLY, WHERE
+from cltensor._ops.views import coordinate, select
 from cltensor._runtime import tape
 from cltensor._runtime.device import Buffer, Device, lock
 
@@ -31,6 +37,43 @@ _KEPT_CHIRP_SHARE = 1 / 128
 _POINTWISE_GROUP = 128
 
 
+def _transform_rule(
+    result: Node,
+    x: Node,
+    length: int,
+    axis: int,
+    is_inverse: bool,
+    scale: float,
+    real_side: RealSide = None,
+) -> Pullback:
+    """The adjoint is the transform in the other direction, with the same scale."""
+    shape = x.shape
+
+    def weighted(half: Node, weight: float) -> Node:
+        """`weight` goes to the elements of half a spectrum that also stand for a conjugate."""
+        index = Value(coordinate(half.shape, axis, half.device))
+        is_mirrored = (index > 0) & (2 * index < length)
+        return apply(WHERE, is_mirrored.node, binary(MULTIPLY, half, weight), half)
+
+    def pullback(upstream: Node) -> list[Node]:
+        back = length, axis, not is_inverse, scale
+        if real_side == "input":
+            gradient = transform(weighted(upstream, 0.5), *back, "output")
+        elif real_side == "output":
+            gradient = weighted(transform(upstream, *back, "input"), 2.0)
+        else:
+            gradient = transform(upstream, *back)
+        if (cut := shape[axis] - gradient.shape[axis]) <= 0:
+            return [select(gradient, along(axis, slice(shape[axis])))]
+        zeros = constant(
+            0, (*shape[:axis], cut, *shape[axis + 1 :]), gradient.dtype, gradient.device
+        )
+        return [concatenate([gradient, zeros], axis)]
+
+    return pullback
+
+
+@differentiable(_transform_rule)
 def transform(
     x: Node, length: int, axis: int, is_inverse: bool, scale: float, real_side: RealSide = None
 ) -> Node:

@@ -8,7 +8,6 @@ from functools import cache
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from cltensor._compiler.evaluation import check
 from cltensor._compiler.graph import Node
 from cltensor._compiler.schedule import evaluate
 from cltensor._core.dtypes import DType, int64, real_dtype
@@ -35,8 +34,11 @@ _WIDE_FROM = {"cpu": 1 << 19, "gpu": 6 << 20}
 _WIDE_BLOCK = 256
 
 
-def solve(a: Node, b: Node | None, name: str) -> Node:
-    """The X with `a @ X == b`, or the inverse if there is no `b`."""
+def solve(a: Node, b: Node | None, name: str, is_upper: bool = False) -> Node:
+    """The X with `a @ X == b`, or the inverse if there is no `b`. Reading it may raise.
+
+    With `is_upper`, `a` is upper triangular, and a zero on its diagonal only divides by zero.
+    """
     count, size, _ = a.shape
     sides = size if b is None else b.shape[2]
     if not count * size:
@@ -45,17 +47,16 @@ def solve(a: Node, b: Node | None, name: str) -> Node:
     teams = teams_for(a.device, a.dtype, size, size, size + sides)
     if teams is None:
         work = Workspace(a, b or identity(a.shape, a.dtype, a.device))
-        work.node.faults += flag.faults
-        _factor(work, flag, index)
+        if not is_upper:
+            work.node.faults += flag.faults
+            _factor(work, flag, index)
         _substitute_backwards(work)
-        check(work.node)
         return copy(work[:, size:])
     evaluate([a, b or a])
-    x = allocate((count, size, sides), a.dtype, a.device, [a, b or a, flag])
+    x = allocate((count, size, sides), a.dtype, a.device, [a, b or a, a if is_upper else flag])
     sizes = map(np.int32, (size, sides, b is None))
     arguments = *strided(b or a), *strided(x), count, *sizes, flag, np.int32(index)
     teams.launch("lu_small.cl", "solve_small", a, *arguments)
-    check(x)
     return x
 
 

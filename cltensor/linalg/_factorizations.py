@@ -1,4 +1,8 @@
-"""The functions that factor matrices on the device."""
+"""The functions that factor matrices on the device.
+
+Those that raise `LinAlgError` cannot wait for the device inside `compile`. There, the error belongs
+to the result, and is raised when that is read.
+"""
 
 import operator
 from math import prod
@@ -7,16 +11,14 @@ from typing import Literal, NamedTuple
 from cltensor._compiler.graph import Node
 from cltensor._core.dtypes import compute_dtype, real_dtype
 from cltensor._core.shapes import broadcast_shapes
-from cltensor._ops import lu
-from cltensor._ops.cholesky import cholesky as factor_cholesky
 from cltensor._ops.contract import common_dtype
 from cltensor._ops.elementwise import cast, constant, copy
 from cltensor._ops.matmul import matmul
 from cltensor._ops.matrices import as_stack, identity
-from cltensor._ops.qr import qr as factor_qr
 from cltensor._ops.views import broadcast, permute, reshape
 from cltensor._tensor import Tensor, read, wrap
-from cltensor.linalg._operands import finished, floating, read_matrices, read_squares
+from cltensor.linalg import _factor_gradients as factors
+from cltensor.linalg._operands import checked, finished, floating, read_matrices, read_squares
 
 #: Beyond this size, one matrix with a batch of right-hand sides is factored only once.
 _LARGEST_REFACTORED = 8
@@ -39,13 +41,13 @@ def cholesky(x: Tensor, /, *, upper: bool = False) -> Tensor:
     and so waits for the device.
     """
     a = floating(read_squares(x, "cholesky"))
-    return finished(factor_cholesky(as_stack(a, a.dtype), upper), a.shape, a.dtype)
+    return finished(checked(factors.cholesky(as_stack(a, a.dtype), upper)), a.shape, a.dtype)
 
 
 def det(x: Tensor, /) -> Tensor:
     """The determinant of each matrix. It overflows only if the true value does."""
     a = floating(read_squares(x, "det"))
-    return finished(lu.determinants(as_stack(a, a.dtype))[0], a.shape[:-2], a.dtype)
+    return finished(factors.determinant(as_stack(a, a.dtype)), a.shape[:-2], a.dtype)
 
 
 def inv(x: Tensor, /) -> Tensor:
@@ -54,7 +56,7 @@ def inv(x: Tensor, /) -> Tensor:
     Raises `LinAlgError` if a matrix is singular, and so waits for the device.
     """
     a = floating(read_squares(x, "inv"))
-    return finished(lu.solve(as_stack(a, a.dtype), None, "inv"), a.shape, a.dtype)
+    return finished(checked(factors.inverse(as_stack(a, a.dtype), "inv")), a.shape, a.dtype)
 
 
 def matrix_power(x: Tensor, n: int, /) -> Tensor:
@@ -64,7 +66,7 @@ def matrix_power(x: Tensor, n: int, /) -> Tensor:
         return wrap(identity(a.shape, a.dtype, a.device))
     if n < 0:
         a = floating(a)
-        base = reshape(lu.solve(as_stack(a, a.dtype), None, "matrix_power"), a.shape)
+        base = reshape(checked(factors.inverse(as_stack(a, a.dtype), "matrix_power")), a.shape)
     else:
         base = cast(a, compute_dtype(a.dtype))
     power = base
@@ -85,7 +87,7 @@ def qr(x: Tensor, /, *, mode: Literal["reduced", "complete"] = "reduced") -> QRR
     a = floating(read_matrices(x, "qr"))
     *batch, rows, columns = a.shape
     inner = rows if mode == "complete" else min(rows, columns)
-    q, r = factor_qr(as_stack(a, a.dtype), inner)
+    q, r = factors.qr(as_stack(a, a.dtype), inner)
     return QRResult(
         finished(q, (*batch, rows, inner), a.dtype), finished(r, (*batch, inner, columns), a.dtype)
     )
@@ -94,7 +96,7 @@ def qr(x: Tensor, /, *, mode: Literal["reduced", "complete"] = "reduced") -> QRR
 def slogdet(x: Tensor, /) -> SlogdetResult:
     """Each determinant as `sign * exp(logabsdet)`. A singular matrix gives 0 and -inf."""
     a = floating(read_squares(x, "slogdet"))
-    _, sign, logarithm = lu.determinants(as_stack(a, a.dtype))
+    sign, logarithm = factors.signed_logarithm(as_stack(a, a.dtype))
     batch = a.shape[:-2]
     return SlogdetResult(
         finished(sign, batch, a.dtype), finished(logarithm, batch, real_dtype(a.dtype))
@@ -128,8 +130,7 @@ def _solve(a: Node, b: Node) -> Node:
     b = as_stack(broadcast(b, shape), b.dtype)
     if count > 1 and prod(a.shape[:-2]) == 1 and size > _LARGEST_REFACTORED:
         side_by_side = reshape(permute(b, (1, 0, 2)), (1, size, count * sides))
-        solution = lu.solve(as_stack(a, a.dtype), side_by_side, "solve")
+        solution = checked(factors.solve(as_stack(a, a.dtype), side_by_side))
         return reshape(copy(permute(reshape(solution, (size, count, sides)), (1, 0, 2))), shape)
-    return reshape(
-        lu.solve(as_stack(broadcast(a, (*batch, size, size)), a.dtype), b, "solve"), shape
-    )
+    a = as_stack(broadcast(a, (*batch, size, size)), a.dtype)
+    return reshape(checked(factors.solve(a, b)), shape)

@@ -4,15 +4,27 @@ from math import inf
 from typing import Literal
 
 from cltensor._compiler.graph import Node
+from cltensor._compiler.journal import is_watched
 from cltensor._core.dtypes import compute_dtype, real_dtype
 from cltensor._core.shapes import Axes
 from cltensor._ops import reduce
 from cltensor._ops.arithmetic import power
 from cltensor._ops.elementwise import apply, binary, cast
-from cltensor._ops.primitives import ABS, ADD, IMAG, NOT_EQUAL, POW, REAL, SQRT, SQUARE
+from cltensor._ops.primitives import (
+    ABS,
+    ADD,
+    EQUAL,
+    IMAG,
+    NOT_EQUAL,
+    POW,
+    REAL,
+    SQRT,
+    SQUARE,
+    WHERE,
+)
 from cltensor._tensor import Tensor, read, wrap
 from cltensor.linalg._operands import finished, floating, read_matrices
-from cltensor.linalg._spectral import singular_values
+from cltensor.linalg._spectral_gradients import singular_values
 
 #: Each of these matrix norms is a vector norm, of this order, of the singular values.
 _SPECTRAL_ORDERS: dict[float | str, float] = {2: inf, -2: -inf, "nuc": 1}
@@ -53,6 +65,7 @@ def vector_norm(
     """`sum(abs(x) ** ord) ** (1 / ord)` along `axis`.
 
     An `ord` of inf or -inf gives the largest or smallest modulus, and 0 counts nonzero elements.
+    The gradient of a zero vector is zero.
     """
     if isinstance(ord, str):
         raise ValueError(f"vector_norm: ord must be a number, not {ord!r}")
@@ -66,13 +79,26 @@ def _norm(x: Node, axis: Axes, keepdims: bool, order: float) -> Node:
     if order == 0:
         return reduce.total(binary(NOT_EQUAL, x, 0), axis, None, keepdims)
     if order == 2:
-        return apply(SQRT, reduce.total(_squared_modulus(x), axis, None, keepdims))
+        return _power(reduce.total(_squared_modulus(x), axis, None, keepdims), 0.5)
     sizes = apply(ABS, x)
     if order == -inf or (order == inf and 0 not in x.shape):
         return reduce.extreme(sizes, axis, keepdims, is_max=order > 0)
     if order in (1, inf):  # With no elements, the largest is 0, as the sum is.
         return reduce.total(sizes, axis, None, keepdims)
-    return power(POW, reduce.total(power(POW, sizes, order), axis, None, keepdims), 1 / order)
+    return _power(reduce.total(_power(sizes, order), axis, None, keepdims), 1 / order)
+
+
+def _power(x: Node, exponent: float) -> Node:
+    """`x ** exponent` for `x >= 0`, with a gradient of zero at zero, where it may be infinite."""
+
+    def raised(base: Node) -> Node:
+        return apply(SQRT, base) if exponent == 0.5 else power(POW, base, exponent)
+
+    if not is_watched(x):
+        return raised(x)
+    is_zero = binary(EQUAL, x, 0)
+    elsewhere = raised(apply(WHERE, is_zero, 1.0, x))
+    return apply(WHERE, is_zero, 0.0 if exponent > 0 else inf, elsewhere)
 
 
 def _squared_modulus(x: Node) -> Node:

@@ -2,7 +2,10 @@
 
 from numpy.linalg import LinAlgError
 
+from cltensor._compiler.evaluation import check
 from cltensor._compiler.graph import Node
+from cltensor._compiler.schedule import evaluate
+from cltensor._compiler.tracing import is_tracing
 from cltensor._core.dtypes import DType
 from cltensor._core.shapes import Shape
 from cltensor._ops.elementwise import cast
@@ -28,6 +31,14 @@ def read_squares(x: Tensor, name: str) -> Node:
 def floating(x: Node) -> Node:
     """`x`, with integers and booleans as the default real dtype."""
     return x if x.dtype.kind in "fc" else cast(x, default_real(x.device))
+
+
+def checked(x: Node) -> Node:
+    """`x`, after raising any error in it. A compiled function leaves that to whoever reads it."""
+    if not is_tracing():
+        evaluate([x])
+        check(x)
+    return x
 
 
 def finished(result: Node, shape: Shape, dtype: DType) -> Tensor:
