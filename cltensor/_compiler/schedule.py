@@ -7,6 +7,7 @@ from weakref import ref
 from cltensor._compiler.evaluation import IS_EAGER, check, run
 from cltensor._compiler.graph import ADDRESS, Node, Operation, locate
 from cltensor._compiler.journal import journals, note_recorded
+from cltensor._compiler.primitive import Signature
 from cltensor._compiler.sketch import Sketch
 from cltensor._core.dtypes import DType
 from cltensor._core.layout import Layout
@@ -103,6 +104,14 @@ def pending_nodes() -> list[Node]:
     return nodes
 
 
+def has_effects(node: Node) -> bool:
+    """Whether evaluating `node` writes elsewhere, and so must never happen unasked.
+
+    A traceback can keep alive a scatter that Ctrl-C or a lack of memory has called off.
+    """
+    return type(node.op) is Signature and node.op.writes
+
+
 def evaluate_if_worthwhile(node: Node) -> None:
     """Evaluate `node` or, if it is cheaper to recompute, what it is computed from."""
     sketch = Sketch((node,))
@@ -117,7 +126,7 @@ def _settle(is_asked: bool, keep: Node | None = None) -> None:
         node = link()
         if node is not None and node.op is not None and not _is_constant(node):
             try:
-                if node is not keep:
+                if node is not keep and not has_effects(node):
                     evaluate_if_worthwhile(node)
             except MemoryError:
                 if is_asked:  # Otherwise it is an error only for whoever comes to need this node.

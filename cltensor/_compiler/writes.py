@@ -90,7 +90,7 @@ def _run_readers(base: Node) -> None:
                 if source is base or id(source) in readers:
                     readers[id(node)] = node
                     inner.add(id(source))
-    outermost = [node for key, node in readers.items() if key not in inner]
+    outermost = [n for key, n in readers.items() if not (key in inner or schedule.has_effects(n))]
     # These references would pass for interest in the intermediates, and get them stored.
     readers.clear()
     node = operand = source = base

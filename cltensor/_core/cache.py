@@ -28,13 +28,16 @@ class RecentCache(Generic[Value]):
         return entry[1]
 
     def put(self, key: Hashable, value: Value) -> None:
-        if key in self._entries:
-            del self._order[self._entries[key][0]]
+        # An entry joins the order first and leaves it last, so Ctrl-C cannot strand one.
         self._serial += 1
-        self._entries[key] = (self._serial, value)
-        self._order[self._serial] = key
-        if len(self._entries) > self._capacity:
-            del self._entries[self._order.popitem(last=False)[1]]
+        serial = self._entries[key][0] if key in self._entries else self._serial
+        self._order[serial] = key
+        self._entries[key] = (serial, value)
+        self._order.move_to_end(serial)
+        while len(self._order) > self._capacity:
+            oldest = next(iter(self._order))
+            self._entries.pop(self._order[oldest], None)
+            del self._order[oldest]
 
     def clear(self) -> None:
         self._entries.clear()

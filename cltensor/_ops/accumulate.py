@@ -21,6 +21,7 @@ from cltensor._ops.scan import plain_group
 from cltensor._ops.sort import sort_rows
 from cltensor._ops.views import broadcast, permute, positions, reshape
 from cltensor._runtime.device import Device
+from cltensor._runtime.interrupts import uninterrupted
 from cltensor._runtime.programs import Kernel
 
 #: How many rows a work-item sums one after another, which bounds the rounding error.
@@ -102,16 +103,20 @@ def _add_rows(base: Node, keys: Node, key_stride: int, row: Layout, rows: Node) 
     kernel = _kernel(device, base.dtype, keys.dtype, order.dtype)
     width = min(power_of_two_above(columns), plain_group(kernel))
     group = (width, plain_group(kernel) // width)
+    launches = []
     while True:
         chunks = ceil_divide(count, _CHUNK)
         next_keys = allocate((2 * chunks,), keys.dtype, device)
         next_sums = allocate((2 * chunks, columns), compute_dtype(base.dtype), device)
         buffers = (base, next_keys, next_sums, keys, order, rows, sums, offsets)
         sizes = (key_stride, count, columns, int(sums is rows))
-        launch(kernel, (columns, chunks), group, *buffers, *sizes)
+        launches.append(((columns, chunks), group, *buffers, *sizes))
         if chunks == 1:
-            return
+            break
         keys, sums, count = next_keys, next_sums, 2 * chunks
+    with uninterrupted():  # Each launch adds a part, so none starts until all have their memory.
+        for arguments in launches:
+            launch(kernel, *arguments)
 
 
 def _keying(extent: int) -> Signature:
