@@ -42,6 +42,13 @@ void matmul_cpu($parameters) {
             UNROLL for (int i = 0; i < ROWS; i++)
                 UNROLL for (int j = 0; j < VECTORS; j++) sums[i][j] = (Vector)(0);
 
+#if !PACKS_A && !a_ALONG_DEPTH
+            // A filter's gradient gets padded images, so each entry is at one place in every patch.
+            index_t entries[ROWS], corner;
+            a_locate(a, 0, 0, &corner);
+            UNROLL for (int i = 0; i < ROWS; i++)
+                a_locate(a, min(first_row + down * ROWS + i, a.outers - 1), 0, entries + i);
+#endif
             for (index_t depth = depth_begin, count; depth < depth_end; depth += count) {
                 global const T *rows[ROWS];
 #if PACKS_A
@@ -50,16 +57,23 @@ void matmul_cpu($parameters) {
                 count = depth_end - depth;
                 UNROLL for (int i = 0; i < ROWS; i++) rows[i] = $a_packed + (a_panel * $depth + depth) * ROWS + i;
 #else
-                // A segment is one tap of a convolution. Padding reads the last panel of `b`: zeros.
-                // In a filter's gradient it is one line of patches, and the images come padded.
-                const index_t step = a_ALONG_DEPTH ? 1 : a.depth_stride;
-                global const T *zeros = $b_packed + ($b_count - 1) * $depth * VECTORS * WIDTH;
                 count = min(a.segment - (depth == depth_begin ? depth % a.segment : 0), depth_end - depth);
+#if a_ALONG_DEPTH
+                // A segment is one tap of a convolution. Padding reads the last panel of `b`: zeros.
+                const index_t step = 1;
+                global const T *zeros = $b_packed + ($b_count - 1) * $depth * VECTORS * WIDTH;
                 UNROLL for (int i = 0; i < ROWS; i++) {
                     index_t at;
                     const index_t row = min(first_row + down * ROWS + i, a.outers - 1);
                     rows[i] = a_locate(a, row, depth, &at) ? a.data + at : zeros;
                 }
+#else
+                // A segment is one line of patches.
+                const index_t step = a.depth_stride;
+                index_t patch;
+                a_locate(a, 0, depth, &patch);
+                UNROLL for (int i = 0; i < ROWS; i++) rows[i] = a.data + (patch - corner) + entries[i];
+#endif
 #endif
                 _Pragma("unroll 4")
                 for (index_t k = 0; k < count; k++, lines += VECTORS)
