@@ -238,3 +238,59 @@ def test_each_of_two_added_products_keeps_its_own_epilogue(device):
         ct.evaluate(total)
     product = array @ array.T
     assert_equal(total, product + array[:, 0] + np.maximum(product, 0))
+
+
+def launches_for_one(x):
+    with ct.profile() as counts:
+        ct.evaluate(ct.var(x, axis=0))
+    return counts.launches
+
+
+@pytest.mark.parametrize("shape", [(40, 48), (20_000, 48)], ids=str)
+def test_reductions_of_one_array_share_their_passes(device, shape):
+    array = random_array(shape, ct.float32) + 3
+    x = ct.asarray(array)
+    results = [ct.mean(x, axis=0), ct.std(x, axis=0), ct.max(x, axis=0)]
+    with ct.profile() as counts:
+        ct.evaluate(*results)
+    assert counts.launches == launches_for_one(x)
+    for result, function in zip(results, (np.mean, np.std, np.max), strict=True):
+        assert_close(result, function(widened(array), 0), 16 * EPSILON, ct.float32)
+
+
+def test_reductions_stay_in_order_where_one_needs_the_other(device):
+    def program(xp, x):
+        low = xp.min(x, axis=0)
+        shift = xp.sum(low)
+        high, total = xp.max(x + shift, axis=0), xp.sum(x, axis=0)
+        return low, high, total, xp.sum(x, axis=1), xp.max(x * xp.flip(total), axis=0)
+
+    array = random_array((48, 48), ct.int64) % 100
+    results = program(ct, ct.asarray(array))
+    ct.evaluate(*results)
+    for result, expected in zip(results, program(np, array), strict=True):
+        assert_equal(result, expected)
+
+
+@pytest.mark.parametrize(
+    ("shape", "axes"),
+    [((6, 10, 20, 20), (0, 2, 3)), ((3, 300, 8, 4), (1, 3)), ((2, 3, 70_000), (0, 2))],
+    ids=["batch norm", "group norm with channels last", "long runs"],
+)
+def test_normalising_over_axes_that_lie_apart(device, shape, axes):
+    def normalised(xp, x):
+        return (x - xp.mean(x, axis=axes, keepdims=True)) / xp.std(x, axis=axes, keepdims=True)
+
+    array = random_array(shape, ct.float32)
+    result = normalised(ct, ct.asarray(array))
+    assert_close(result, normalised(np, widened(array)), 16 * EPSILON, ct.float32)
+
+
+def test_a_compiled_function_replays_tiny_expressions_fused():
+    x = ct.asarray(np.float32([1, 2, 3]))
+    compiled = ct.compile(lambda x: (x * 7 - 2) * x * x + 5)
+    compiled(x)
+    with ct.profile() as counts:
+        result = compiled(x)
+    assert counts.launches == 1
+    assert_equal(result, np.float32([10, 53, 176]))

@@ -30,8 +30,9 @@ def run(
     pending = sketch.pending
     key = (pending[-1].device, tuple(sketch.entries), references, sketch.roots, is_optional)
     plan = plans.get(key)
-    if plan is None or plan.runs_left == 0:
-        plan = make_plan(key, is_hot=plan is not None)
+    # What goes on a tape will be replayed, so a provisional plan will not do for it.
+    if plan is None or plan.runs_left == 0 or (plan.runs_left and tape.current is not None):
+        plan = make_plan(key, is_hot=plan is not None or tape.current is not None)
         plans.put(key, plan)
     if plan.runs_left:
         plan.runs_left -= 1

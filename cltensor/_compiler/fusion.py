@@ -7,6 +7,7 @@ fuses as index arithmetic.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from itertools import pairwise
 from math import prod
 
 from cltensor._compiler import terms
@@ -29,6 +30,7 @@ _LONGEST_LOOP = 1024
 #: Several passes over a row are one kernel if the row stays in cache between them.
 _LONGEST_FUSED_ROW = 1 << 15
 _SHORT_ROW = 1 << 12
+_LARGE_ON_CPU = 1 << 14
 
 
 def fuse(
@@ -238,6 +240,9 @@ class _Planner:
         fills_device = length <= _SHORT_ROW or value.size >= 2 * self.traits.compute_units
         if place.axes != kept or work.size(reduced) != length:
             return False
+        is_large_on_cpu = self.traits.kind == "cpu" and length * value.size >= _LARGE_ON_CPU
+        if is_large_on_cpu and not work.reduced and not _is_one_run(group, reduced):
+            return False  # Every pass would divide to find each element, and not be vectorised.
         work.kept, work.reduced = kept, reduced
         return length <= _LONGEST_FUSED_ROW and fills_device
 
@@ -291,6 +296,16 @@ def _covers(work: Work, place: Place, value: Value) -> bool:
     """Whether the kernel reads every element of `value`, and none of them in an inner loop."""
     outer = set(work.kept + work.reduced)
     return outer.issuperset(place.axes) and work.size(place.axes) == value.size
+
+
+def _is_one_run(group: Group, axes: list[int]) -> bool:
+    """Whether all that the group reads so far has a single stride along `axes`."""
+    places = {place for recipe in group.members.values() for place in recipe.places}
+    return all(
+        strides.get(outer, 0) == strides.get(inner, 0) * group.work.lengths[inner]
+        for strides in (dict(place.strides) for place in places)
+        for outer, inner in pairwise(axes)
+    )
 
 
 def _operations(group: Group) -> int:

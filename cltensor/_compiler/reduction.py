@@ -34,6 +34,9 @@ _LONGEST_CHAIN = 1024
 _SHORT_ON_CPU = 64
 #: How many elements of a row one work-item may keep in registers.
 _MOST_HELD = 32
+#: A GPU's cache holds this many elements, and serves them well in pieces as short as `_NARROWEST`.
+_MOST_CACHED = 1 << 19
+_NARROWEST = 8
 
 
 @dataclass
@@ -73,10 +76,11 @@ def lower_reduction(draft: Draft, work: Work) -> None:
     passes = find_passes(work)
     grid = _choose_grid(draft.traits, work)
     if is_one_pass(passes):
-        outer = _outer_reduced_axes(draft.traits, work, grid)
-        splits = 1 if outer else _choose_splits(draft.traits, work, grid)
-        if outer or splits > 1:
-            lower_reduction(draft, _reduce_partly(draft, work, passes[0], outer, splits))
+        later = _later_axes(draft.traits, work, grid)
+        part = _without(work, passes[0], later) if later else work
+        splits = _choose_splits(draft.traits, part, _choose_grid(draft.traits, part))
+        if later or splits > 1:
+            lower_reduction(draft, _reduce_partly(draft, work, passes[0], later, splits))
             return
     _launch(draft, work, grid, passes, 1, None)
 
@@ -115,7 +119,16 @@ def _choose_grid(traits: Traits, work: Work) -> _Grid:
         return _Grid(kept, reduced, True, lanes, (team, total // team))
     lanes = gpu_lanes(work, "column", kept[-1:])
     team = min(power_of_two_above(ceil_divide(length, 16)), max(total // 32, 1))
-    width = min(total // team, power_of_two_above(ceil_divide(columns, lanes.width)))
+    items = ceil_divide(columns, lanes.width)
+    width = min(total // team, power_of_two_above(items))
+    if rows * length <= _MOST_CACHED or not is_one_pass(find_passes(work)):
+        # Splitting would cost a launch, or is impossible. Narrow, tall teams fill the device too.
+        while (
+            width * lanes.width > _NARROWEST
+            and 4 * total <= width * length
+            and rows // columns * ceil_divide(items, width) < traits.compute_units
+        ):
+            width //= 2
     return _Grid(
         kept, reduced, False, lanes, (width, min(total // width, power_of_two_above(length)))
     )
@@ -136,12 +149,22 @@ def _block_turns(work: Work, grid: _Grid, on_gpu: bool) -> int:
     return 1 << 24 if _is_exact(work) else 16  # Integers need no blocks.
 
 
-def _outer_reduced_axes(traits: Traits, work: Work, grid: _Grid) -> list[int]:
+def _later_axes(traits: Traits, work: Work, grid: _Grid) -> list[int]:
     """Axes to leave for a second kernel, because a CPU cannot vectorise across separate runs."""
     if traits.kind == "gpu" or len(grid.reduced) < 2 or work.size(work.kept + work.reduced) <= TINY:
         return []
     *outer, inner = grid.reduced
-    return [axis for run in outer for axis in run.axes] if inner.length >= 16 else []
+    if inner.length >= 16:
+        return [axis for run in outer for axis in run.axes]
+    # A short run is better kept, as more columns beside those of the kept axes.
+    return list(inner.axes) if run_size(outer) >= _SHORT_ON_CPU else []
+
+
+def _without(work: Work, first: Pass, later: list[int]) -> Work:
+    """The pass `first`, keeping the axes `later`. Its folds are not yet stored anywhere."""
+    stores = first.stores + [Store(Access(None, {}), fold) for fold in first.folds]
+    reduced = [axis for axis in work.reduced if axis not in later]
+    return Work(work.lengths, work.kept + later, reduced, stores)
 
 
 def _choose_splits(traits: Traits, work: Work, grid: _Grid) -> int:
@@ -161,12 +184,12 @@ def _choose_splits(traits: Traits, work: Work, grid: _Grid) -> int:
     return max(min(max(wanted, ceil_divide(turns, _LONGEST_CHAIN)), room), 1)
 
 
-def _reduce_partly(draft: Draft, work: Work, first: Pass, outer: list[int], splits: int) -> Work:
+def _reduce_partly(draft: Draft, work: Work, first: Pass, later: list[int], splits: int) -> Work:
     """Launch `first` over pieces of each row. Returns the work that merges the pieces."""
     split_axis = work.add_axis(splits)
-    inner = [axis for axis in work.reduced if axis not in outer]
+    part = _without(work, first, later)
     main = max(work.accesses(), key=work.reach)
-    order = [split_axis, *in_memory_order(outer + work.kept, main)]
+    order = [split_axis, *in_memory_order(later + work.kept, main)]
     partials = {
         fold: [
             Access(draft.allocate(work.size(order), dtype), dense_strides(work, order))
@@ -174,18 +197,18 @@ def _reduce_partly(draft: Draft, work: Work, first: Pass, outer: list[int], spli
         ]
         for fold in first.folds
     }
-    stores = [
+    part.stores = first.stores + [
         Store(target, replace(fold, dtype=target.dtype, field=field))
         for fold, targets in partials.items()
         for field, target in enumerate(targets)
     ]
-    part = Work(work.lengths, [*work.kept, *outer, split_axis], inner, first.stores + stores)
-    grid = _choose_grid(draft.traits, replace(part, kept=part.kept[:-1]))
+    grid = _choose_grid(draft.traits, part)
+    part.kept.append(split_axis)
     _launch(draft, part, grid, [first], splits, split_axis)
     for fold, targets in partials.items():
         fold.operands, fold.takes_states = targets, True
     remaining = [store for store in work.stores if is_per_row(work, store)]
-    return Work(work.lengths, work.kept, [split_axis, *outer], remaining)
+    return Work(work.lengths, work.kept, [split_axis, *later], remaining)
 
 
 def _launch(
