@@ -104,7 +104,8 @@ def moveaxis(
     """A view with each axis in `source` moved to `destination`, and the others still in order."""
     x = tensor(x)
     rank = x.ndim
-    moved, places = check_axes(source, rank), check_axes(destination, rank)
+    moved = check_axes(source, rank, "source")
+    places = check_axes(destination, rank, "destination")
     if len(moved) != len(places):
         raise ValueError(f"source {source} and destination {destination} must have the same length")
     order = [axis for axis in range(rank) if axis not in moved]
