@@ -13,17 +13,11 @@ from cltensor._runtime import profiling
 from cltensor._runtime.transfers import check_download_allowed
 
 
-def for_lapack(a: Node) -> NDArray[Any]:
-    """`a` on the host, counted as a call there."""
+def on_host(function: Callable[[NDArray[Any]], Any], a: Node, *dtypes: DType) -> list[Node]:
+    """The results of NumPy's `function` of `a`, as `dtypes`."""
     check_download_allowed()
     array = to_host(a).astype(compute_dtype(a.dtype), copy=False)
     profiling.note("host_calls")
-    return array
-
-
-def on_host(function: Callable[[NDArray[Any]], Any], a: Node, *dtypes: DType) -> list[Node]:
-    """The results of NumPy's `function` of `a`, as `dtypes`."""
-    array = for_lapack(a)
     with np.errstate(over="ignore", under="ignore"):
         results = function(array)
     pairs = zip(results if len(dtypes) > 1 else [results], dtypes, strict=True)

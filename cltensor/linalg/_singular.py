@@ -1,34 +1,34 @@
 """The singular value decomposition, in the dtype that it is computed in.
 
-Its iterations run on the host. A matrix that is far from square is first reduced on the device, so
-that only a small square travels. There are two reductions:
+A large matrix is first reduced to a square of its shorter side, on the device, in one of two ways:
 
-- Householder QR, which suits any matrix.
 - The Gram matrix `A^H A`, whose eigenvectors are the right singular vectors. It takes one product,
   but squares the condition number. So it is formed in double precision, for single-precision input,
   and its result is kept only if the eigenvalues show that no single-precision digit was lost.
+- Householder QR, which suits any matrix that is far from square. The triangle goes to the host.
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import reduce
 from math import prod
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cltensor._compiler.graph import Node, Operand
 from cltensor._compiler.schedule import evaluate
 from cltensor._core.dtypes import DOUBLE_PRECISION, compute_dtype, float64, real_dtype
 from cltensor._ops.concatenate import concatenate
-from cltensor._ops.elementwise import binary, cast, copy
-from cltensor._ops.host import from_host
+from cltensor._ops.elementwise import apply, binary, cast, copy
+from cltensor._ops.host import to_host
 from cltensor._ops.matmul import matmul
 from cltensor._ops.matrices import adjoint, as_stack, transpose
-from cltensor._ops.primitives import ADD, GREATER, MULTIPLY
+from cltensor._ops.primitives import ADD, DIVIDE, GREATER, MULTIPLY, SQRT
 from cltensor._ops.qr import qr
+from cltensor._ops.reduce import every
 from cltensor._ops.views import reshape, select
-from cltensor.linalg._host import for_lapack, on_host
+from cltensor.linalg import _hermitian
+from cltensor.linalg._host import on_host
 
 #: Smaller matrices go to the host as they are, however tall.
 _SMALLEST_REDUCED = 1 << 12
@@ -37,32 +37,33 @@ _SMALLEST_REDUCED = 1 << 12
 _LEAST_EIGENVALUE = 2.0**-27
 #: How many elements to hold in double precision at a time.
 _WIDENED_ELEMENTS = 1 << 25
-#: NVIDIA's data-centre GPUs. Most others do double precision at a thirtieth of the speed or less.
-_FAST_FLOAT64 = {(6, 0), (7, 0), (8, 0), (9, 0), (10, 0)}
+
+_REVERSED = (..., slice(None, None, -1))
 
 
 def singular_values(a: Node) -> Node:
     dtype = real_dtype(compute_dtype(a.dtype))
-    if _is_worth_reducing(a):
-        tall = a if a.shape[-2] > a.shape[-1] else transpose(a)
-        if (gram := _gram_matrix(tall)) is not None:
-            squares = np.linalg.eigvalsh(gram)
-            if _is_resolved(squares):
-                return from_host(np.sqrt(squares[..., ::-1]), dtype, a.device)
-        _, r = qr(as_stack(tall, a.dtype), 0)
+    if a.shape[-2] < a.shape[-1]:
+        a = transpose(a)
+    if _suits_gram_matrix(a):
+        with suppress(np.linalg.LinAlgError):
+            return cast(_roots(_hermitian.eigenvalues(_gram_matrix(a))), dtype)
+    if _is_far_from_square(a):
+        _, r = qr(as_stack(a, a.dtype), 0)
         a = reshape(r, a.shape[:-2] + r.shape[1:])
     return on_host(np.linalg.svdvals, a, dtype)[0]
 
 
 def decompose(a: Node, is_full: bool) -> list[Node]:
     """U, S and Vh."""
-    dtype = compute_dtype(a.dtype)
-    if not _is_worth_reducing(a):
-        return on_host(lambda x: np.linalg.svd(x, is_full), a, dtype, real_dtype(dtype), dtype)
-    if a.shape[-2] < a.shape[-1]:
+    rows, columns = a.shape[-2:]
+    if rows < columns and (_is_far_from_square(transpose(a)) or _suits_gram_matrix(transpose(a))):
         u, values, vh = decompose(transpose(a), is_full)
         return [copy(transpose(vh)), values, copy(transpose(u))]
-    return (None if is_full else _by_gram_matrix(a)) or _by_qr(a, is_full)
+    if _suits_gram_matrix(a) and (rows == columns or not is_full):
+        with suppress(np.linalg.LinAlgError):
+            return _by_gram_matrix(a)
+    return (_by_qr if _is_far_from_square(a) else _by_lapack)(a, is_full)
 
 
 def is_significant(values: Node, share: Operand) -> Node:
@@ -70,9 +71,23 @@ def is_significant(values: Node, share: Operand) -> Node:
     return binary(GREATER, values, binary(MULTIPLY, select(values, (..., slice(1))), share))
 
 
-def _is_worth_reducing(a: Node) -> bool:
-    shorter, longer = sorted(a.shape[-2:])
-    return longer >= 2 * shorter and longer * shorter >= _SMALLEST_REDUCED
+def _is_far_from_square(a: Node) -> bool:
+    """Whether `a` is tall and large enough to be worth reducing for the host."""
+    rows, columns = a.shape[-2:]
+    return rows >= 2 * columns and rows * columns >= _SMALLEST_REDUCED
+
+
+def _suits_gram_matrix(a: Node) -> bool:
+    traits = a.device.traits
+    if a.dtype in DOUBLE_PRECISION or a.shape[-2] < a.shape[-1] or 0 in a.shape:
+        return False
+    is_fast = traits.has_float64 and (traits.kind == "cpu" or _hermitian.is_fast_gpu(a.device))
+    return _hermitian.suits_device(a) or (is_fast and _is_far_from_square(a))
+
+
+def _by_lapack(a: Node, is_full: bool) -> list[Node]:
+    dtype = compute_dtype(a.dtype)
+    return on_host(lambda x: np.linalg.svd(x, is_full), a, dtype, real_dtype(dtype), dtype)
 
 
 def _by_qr(a: Node, is_full: bool) -> list[Node]:
@@ -81,36 +96,34 @@ def _by_qr(a: Node, is_full: bool) -> list[Node]:
         reshape(factor, (*batch, *factor.shape[1:]))
         for factor in qr(as_stack(a, a.dtype), rows if is_full else columns)
     )
-    u, values, vh = decompose(select(r, (..., slice(columns), slice(None))), is_full)
+    u, values, vh = _by_lapack(select(r, (..., slice(columns), slice(None))), is_full)
     u = matmul(select(q, (..., slice(columns))), u)
     if is_full:
         u = concatenate([u, select(q, (..., slice(columns, None)))], -1)
     return [u, values, vh]
 
 
-def _by_gram_matrix(a: Node) -> list[Node] | None:
-    if (gram := _gram_matrix(a)) is None:
-        return None
-    squares, vectors = np.linalg.eigh(gram)
-    if not _is_resolved(squares):
-        return None
-    values, v = np.sqrt(squares[..., ::-1]), vectors[..., ::-1]
-    dtype, device = compute_dtype(a.dtype), a.device
+def _by_gram_matrix(a: Node) -> list[Node]:
+    squares, vectors = _hermitian.eigenpairs(_gram_matrix(a))
+    values, v, dtype = _roots(squares), select(vectors, _REVERSED), compute_dtype(a.dtype)
     # In single precision, U would lose orthogonality in proportion to the condition number.
-    weights = from_host(v / values[..., None, :], v.dtype, device)
+    weights = binary(DIVIDE, v, select(values, (..., None, slice(None))))
     u = concatenate([_evaluated(cast(matmul(rows, weights), dtype)) for rows in _widened(a)], -2)
-    return [u, from_host(values, real_dtype(dtype), device), from_host(v.conj().mT, dtype, device)]
+    return [u, cast(values, real_dtype(dtype)), copy(adjoint(v), dtype)]
 
 
-def _gram_matrix(a: Node) -> NDArray[Any] | None:
-    """The Gram matrices of tall ones, on the host, if they are worth trying."""
-    traits = a.device.traits
-    is_fast = traits.kind == "cpu" or traits.compute_capability in _FAST_FLOAT64
-    if a.dtype in DOUBLE_PRECISION or not (traits.has_float64 and is_fast) or 0 in a.shape:
-        return None
+def _gram_matrix(a: Node) -> Node:
     products = (_evaluated(matmul(adjoint(rows), rows)) for rows in _widened(a))
-    gram = for_lapack(reduce(lambda x, y: binary(ADD, x, y), products))
-    return gram if np.isfinite(gram).all() else None
+    return reduce(lambda x, y: binary(ADD, x, y), products)
+
+
+def _roots(squares: Node) -> Node:
+    """Singular values, from the eigenvalues of Gram matrices, if those resolve them all."""
+    squares = select(squares, _REVERSED)
+    is_resolved = every(is_significant(squares, _LEAST_EIGENVALUE), None, False, is_all=True)
+    if not to_host(is_resolved, "status_reads"):
+        raise np.linalg.LinAlgError("the matrix is too ill-conditioned for its Gram matrix")
+    return apply(SQRT, squares)
 
 
 def _widened(a: Node) -> Iterator[Node]:
@@ -125,7 +138,3 @@ def _evaluated(x: Node) -> Node:
     """`x`, computed now so that the run of rows that it needs can be freed."""
     evaluate([x])
     return x
-
-
-def _is_resolved(squares: NDArray[Any]) -> bool:
-    return bool((squares[..., 0] > _LEAST_EIGENVALUE * squares[..., -1]).all())

@@ -4,20 +4,18 @@ The gradient of a vector divides by the gaps between values, so it is not finite
 equal. A complex vector has an arbitrary phase, on which the rules assume that nothing depends.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from cltensor._compiler.graph import Node, Operand
 from cltensor._compiler.journal import Pullback, differentiable, is_watched, without_gradient
-from cltensor._core.dtypes import complex_dtype, compute_dtype, real_dtype
+from cltensor._core.dtypes import complex_dtype
 from cltensor._ops.elementwise import apply, binary, cast
 from cltensor._ops.formulas import Value
 from cltensor._ops.matmul import matmul
 from cltensor._ops.matrices import adjoint
 from cltensor._ops.primitives import ADD, DIVIDE, SUBTRACT, WHERE
 from cltensor._ops.views import select
-from cltensor.linalg import _singular
+from cltensor.linalg import _hermitian, _singular
 from cltensor.linalg._host import on_host
 from cltensor.linalg._rules import (
     determined_part,
@@ -51,16 +49,11 @@ def _from_eigenvectors(upstream: Node, values: Node, vectors: Node) -> Node:
     return onto_lower_triangle(matmul(matmul(vectors, turn), adjoint(vectors)))
 
 
-@for_each_factor(_from_eigenvalues, _from_eigenvectors)
-def eigh(a: Node) -> Sequence[Node]:
-    dtype = compute_dtype(a.dtype)
-    return on_host(np.linalg.eigh, a, real_dtype(dtype), dtype)
+eigh = for_each_factor(_from_eigenvalues, _from_eigenvectors)(_hermitian.eigenpairs)
 
 
 def eigvalsh(a: Node) -> Node:
-    if is_watched(a):
-        return eigh(a)[0]
-    return on_host(np.linalg.eigvalsh, a, real_dtype(compute_dtype(a.dtype)))[0]
+    return eigh(a)[0] if is_watched(a) else _hermitian.eigenvalues(a)
 
 
 def _minus_adjoint(x: Node) -> Node:
