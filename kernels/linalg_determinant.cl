@@ -15,10 +15,12 @@ INLINE void include_pivot(T *mantissa, int *exponent, T pivot, bool was_exchange
 
 INLINE void store_determinant(DETERMINANTS, long matrix, T mantissa, int exponent) {
     const R size = modulus(mantissa);
-    determinants[matrix] = size == 0 ? from_real(0) : ldexp(mantissa, exponent);
 #if IS_COMPLEX
+    // With a scalar exponent, Oclgrind scales only the first component.
+    determinants[matrix] = size == 0 ? from_real(0) : ldexp(mantissa, (int2)(exponent));
     signs[matrix] = size == 0 ? from_real(0) : mantissa / size;
 #else
+    determinants[matrix] = size == 0 ? 0 : ldexp(mantissa, exponent);
     signs[matrix] = size == 0 ? 0 : mantissa < 0 ? -1 : 1;
 #endif
     logarithms[matrix] = log(size) + exponent * log((R)2);
