@@ -12,7 +12,7 @@ from cltensor._ops.activations import ACTIVATIONS, gated_slope
 from cltensor._ops.elementwise import apply, binary, cast, copy
 from cltensor._ops.formulas import Value
 from cltensor._ops.ordering import in_memory_order
-from cltensor._ops.primitives import ABS, DIVIDE, EXP, LOG, MULTIPLY, SUBTRACT, TANH, WHERE
+from cltensor._ops.primitives import ABS, DIVIDE, EXP, LOG1P, MULTIPLY, SUBTRACT, TANH, WHERE
 from cltensor._ops.views import reshape, select
 from cltensor._tensor import Tensor, read, wrap
 from cltensor.nn._functions.operands import MemoryOrder, deliver, promoted, read_real, widen
@@ -238,7 +238,7 @@ def _normalize_exponentials(x: Node, dim: int, beta: float, is_log: bool) -> Ten
     return wrap(reshape(order.leave(cast(x, dtype)), shape))
 
 
-def _softmax_rule(result: Node, x: Node, axis: list[int], beta: float, is_log: bool) -> Pullback:
+def softmax_rule(result: Node, x: Node, axis: list[int], beta: float, is_log: bool) -> Pullback:
     def pullback(upstream: Node) -> list[Node]:
         def summed(x: Value) -> Value:
             return Value(reduce.total(x.node, axis, None, keepdims=True))
@@ -250,11 +250,18 @@ def _softmax_rule(result: Node, x: Node, axis: list[int], beta: float, is_log: b
     return pullback
 
 
-@differentiable(_softmax_rule)
+@differentiable(softmax_rule)
 def _softmax(x: Node, axis: list[int], beta: float, is_log: bool) -> Node:
     x = binary(SUBTRACT, x, reduce.extreme(x, axis, keepdims=True, is_max=beta >= 0))
     if beta != 1:
         x = binary(MULTIPLY, x, beta)
     powers = apply(EXP, x)
-    total = reduce.total(powers, axis, None, keepdims=True)
-    return binary(SUBTRACT, x, apply(LOG, total)) if is_log else binary(DIVIDE, powers, total)
+    if not is_log:
+        return binary(DIVIDE, powers, reduce.total(powers, axis, None, keepdims=True))
+    # The peak's own 1 stays out of the sum, where it would round a near certainty's logarithm to 0.
+    is_peak = (Value(x) == 0).node
+    others, peaks = (
+        Value(reduce.total(each, axis, None, keepdims=True))
+        for each in (apply(WHERE, is_peak, 0.0, powers), cast(is_peak, x.dtype))
+    )
+    return (Value(x) - LOG1P(others + (peaks - 1))).node

@@ -3,11 +3,13 @@
 from math import inf, prod
 
 from cltensor._compiler.graph import Node
+from cltensor._compiler.journal import differentiable
 from cltensor._compiler.primitive import Primitive
 from cltensor._compiler.schedule import evaluate
 from cltensor._core.dtypes import bool_
 from cltensor._core.shapes import Shape, broadcast_shapes
 from cltensor._ops import reduce
+from cltensor._ops.attention import can_fuse, fused_attention
 from cltensor._ops.concatenate import concatenate
 from cltensor._ops.elementwise import apply, binary, cast, device_of
 from cltensor._ops.matmul import matmul
@@ -15,6 +17,7 @@ from cltensor._ops.patterns import beside_diagonal
 from cltensor._ops.primitives import ADD, LESS_EQUAL, MULTIPLY, WHERE
 from cltensor._ops.views import broadcast, permute, reshape, select
 from cltensor._tensor import Tensor, read, wrap
+from cltensor.nn._functions.activations import softmax_rule
 from cltensor.nn._functions.operands import promoted, widen
 from cltensor.nn._functions.randomness import check_probability, drop
 from cltensor.random import Generator
@@ -58,6 +61,9 @@ def scaled_dot_product_attention(
         q, k, v = (_grouped(x, heads) for x in (q, k, v))
         mask = mask and _grouped(mask, heads)
     k, v = widen(k), widen(v)
+    if not dropout_p and can_fuse(q, k, v, mask):
+        result = fused_attention(q, k, v, mask, _factor(scale, k), is_causal)
+        return wrap(reshape(cast(result, dtype), (*batch, queries, width)))
 
     step = max(MOST_SCORES // max(prod(batch) * keys, 1), 1)
     pieces = []
@@ -88,8 +94,7 @@ def attention_weights(
     scores = matmul(query, permute(key, (*batch, last, last_but_one)))
     if not scores.shape[-1]:
         return scores
-    factor = max(key.shape[-1], 1) ** -0.5 if scale is None else float(scale)
-    scores = binary(MULTIPLY, scores, factor)
+    scores = binary(MULTIPLY, scores, _factor(scale, key))
     if mask is not None and mask.dtype == bool_:
         scores = apply(WHERE, mask, scores, -inf)
     elif mask is not None:
@@ -97,6 +102,15 @@ def attention_weights(
     if diagonal is not None:
         is_past = beside_diagonal(LESS_EQUAL, scores.shape[-2:], diagonal, scores.device)
         scores = apply(WHERE, is_past, scores, -inf)
+    return _masked_softmax(scores)
+
+
+def _factor(scale: float | None, key: Node) -> float:
+    return max(key.shape[-1], 1) ** -0.5 if scale is None else float(scale)
+
+
+@differentiable(lambda result, scores: softmax_rule(result, scores, [-1], 1.0, is_log=False))
+def _masked_softmax(scores: Node) -> Node:
     powers = apply(_POWER, scores, reduce.extreme(scores, -1, keepdims=True, is_max=True))
     return apply(_SHARE, powers, reduce.total(powers, -1, None, keepdims=True))
 
