@@ -4,6 +4,7 @@ import functools
 import warnings
 from collections.abc import Callable, Hashable
 from typing import Any, ParamSpec, TypeVar
+from weakref import ref
 
 import numpy as np
 
@@ -24,6 +25,8 @@ Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
 _MOST_SIGNATURES = 32
+#: How many of them keep their prepared weights, each of which can be a copy of a whole model.
+_MOST_PREPARED = 4
 #: A function may set up state in its first calls. One that does so every time cannot be replayed.
 _MOST_FAILED_TRACES = 3
 
@@ -43,6 +46,7 @@ def compile(function: Callable[Parameters, Result]) -> Callable[Parameters, Resu
     compile the function that calls `grad`.
     """
     programs: RecentCache[tuple[Program, Guard, int]] = RecentCache(_MOST_SIGNATURES)
+    replayed: list[ref[Program]] = []
     failures = 0
 
     @functools.wraps(function, updated=())
@@ -62,6 +66,7 @@ def compile(function: Callable[Parameters, Result]) -> Callable[Parameters, Resu
                     and guard.holds()
                     and program.fits()
                 ):
+                    _note_replay(program, replayed)
                     return program.run(cells)  # type: ignore[no-any-return]
 
                 guard, epoch = Guard(function), tracing.epoch
@@ -77,6 +82,13 @@ def compile(function: Callable[Parameters, Result]) -> Callable[Parameters, Resu
         return function(*args, **kwargs)
 
     return compiled
+
+
+def _note_replay(program: Program, replayed: list[ref[Program]]) -> None:
+    """Make `program` the latest of `replayed`, and release the weights of one that drops out."""
+    replayed[:] = [*[link for link in replayed if link() is not program], ref(program)]
+    if len(replayed) > _MOST_PREPARED and (oldest := replayed.pop(0)()):
+        oldest.release()
 
 
 def _signature(structure: Hashable, leaves: list[Any]) -> tuple[Hashable, list[Cell]]:

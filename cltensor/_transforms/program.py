@@ -91,6 +91,10 @@ class Program:
         """Whether the captured tensors all still exist. One that is gone has been replaced."""
         return all(link() is not None for link in self._captured)
 
+    def release(self) -> None:
+        """Free what was prepared from the weights. The next run prepares it again."""
+        self._prepared_from, self._prepared = None, []
+
     def run(self, arguments: list[Cell]) -> Any:
         cells: list[Any] = [*arguments, *[link() for link in self._captured]]
         if self._written:
@@ -99,7 +103,7 @@ class Program:
         evaluate(nodes)
         weights = [nodes[number] for number in self._weights]
         if weights != self._prepared_from or any(x.weight >= SHARED for x in weights):
-            self._prepared_from, self._prepared = None, []  # Frees the old before making the new.
+            self.release()  # Frees the old before making the new.
             self._prepared = self._replay.prepare(
                 (self._slots[n], nodes[n].buffer) for n in self._weights
             )
