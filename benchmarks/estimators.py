@@ -18,7 +18,7 @@ import numpy as np
 
 import cltensor as ct
 from benchmarks import libraries
-from benchmarks.harness import Case, Input, Row, _on_host, measure
+from benchmarks.harness import Case, Input, Row, measure
 
 _FEATURES = 500
 _CLASSES = 10
@@ -79,19 +79,16 @@ def cpu_cases() -> Iterator[Case]:
 def _cases(row: Row, kind: str, peers: list[str] | None) -> Iterator[Case]:
     if not find_spec("sklearn"):
         return
-    inputs = _inputs(kind)
+    inputs = [Input((_SAMPLES[kind], _FEATURES)), Input((_SAMPLES[kind],), "int64")]
     for name, work in WORK.items():
         run = partial(_dispatched, work)
         yield Case(row, name, run, inputs, only=peers, prepare=_structured, tolerance=_TOLERANCE)
 
 
-def _inputs(kind: str) -> list[Input]:
-    return [Input((_SAMPLES[kind], _FEATURES)), Input((_SAMPLES[kind],), "int64")]
-
-
 @cache
 def _host_data(kind: str) -> list[np.ndarray]:
-    return [_structured(np, _on_host(spec, seed)) for seed, spec in enumerate(_inputs(kind))]
+    noise = np.random.default_rng(0).standard_normal((_SAMPLES[kind], _FEATURES), np.float32)
+    return [_structured(np, x) for x in (noise, noise[:, 0])]
 
 
 def _numpy_seconds(name: str, kind: str) -> float:

@@ -8,16 +8,13 @@ from support import DEVICE, assert_close, assert_equal, random_array
 
 import cltensor as ct
 from cltensor import fft, linalg
+from cltensor.testing import check_gradients
 
 needs_float64 = pytest.mark.skipif(not DEVICE.traits.has_float64, reason="differences need float64")
 few = settings(max_examples=settings().max_examples // 4)
 seeds = st.integers(0, 2**16)
 batches = st.sampled_from([(), (2,), (2, 1)])
 sizes = st.integers(1, 4)
-
-#: A central difference errs by about `STEP**2` and `eps / STEP`, times the function's derivatives,
-#: which the spaced singular values below keep under 1e4.
-STEP, TOLERANCE = 1e-5, 1e-6
 
 
 @pytest.fixture(autouse=True)
@@ -26,38 +23,19 @@ def _unlimited_fusion(monkeypatch):
     monkeypatch.setattr("cltensor._compiler.planner.PROGRAM_BUDGET", 0)
 
 
-def weighted_sum(results, seed):
+def total(results):
     """A real number that depends on every element of a tensor or of a tuple of them."""
-    total = 0
-    for number, x in enumerate(results if isinstance(results, tuple) else [results]):
-        weights = ct.asarray(random_array(x.shape, x.dtype, seed + number))
-        total = total + ct.sum(ct.real(x * weights))
-    return total
+    return sum(ct.sum(ct.real(x)) for x in (results if isinstance(results, tuple) else [results]))
 
 
-def check(function, *arrays, order=2):
-    """Compare derivatives along a random direction. A complex array is two real variables."""
-    parts = [np.stack([a.real, a.imag]) if a.dtype.kind == "c" else a for a in arrays]
+def check(function, *arrays):
+    """First and second derivatives. A complex array is two real variables."""
 
-    def objective(xs):
-        pairs = zip(xs, arrays, strict=True)
-        given = [x[0] + 1j * x[1] if a.dtype.kind == "c" else x for x, a in pairs]
-        return weighted_sum(function(*given), 100)
+    def of_parts(*parts):
+        return function(*[x[0] + 1j * x[1] if isinstance(x, list) else x for x in parts])
 
-    for level in range(order):
-        moves = [random_array(a.shape, a.dtype, 200 + 10 * level + n) for n, a in enumerate(parts)]
-
-        def slope(xs, objective=objective, moves=moves):
-            pairs = zip(ct.grad(objective)(xs), moves, strict=True)
-            return sum(ct.sum(gradient * ct.asarray(move)) for gradient, move in pairs)
-
-        def at(function, step, moves=moves):
-            pairs = zip(parts, moves, strict=True)
-            return function([ct.asarray(a + step * move) for a, move in pairs]).item()
-
-        expected = (at(objective, STEP) - at(objective, -STEP)) / (2 * STEP)
-        assert at(slope, 0) == pytest.approx(expected, rel=TOLERANCE, abs=TOLERANCE), level
-        objective = slope
+    parts = [[a.real, a.imag] if a.dtype.kind == "c" else a for a in arrays]
+    check_gradients(of_parts, *parts, order=2)
 
 
 def values(shape, is_complex=False, seed=0):
@@ -200,7 +178,7 @@ def test_repeated_values_do_no_harm_if_the_vectors_are_unused(function, dtype):
 @pytest.mark.parametrize("shape", [(0, 2, 2), (2, 0, 0)], ids=str)
 def test_no_elements(name, shape):
     function = {**OF_SQUARES, **OF_HERMITIAN, **OF_MATRICES}[name]
-    assert ct.grad(lambda x: weighted_sum(function(x), 0))(ct.ones(shape)).shape == shape
+    assert ct.grad(lambda x: total(function(x)))(ct.ones(shape)).shape == shape
 
 
 @pytest.mark.parametrize(
@@ -214,9 +192,7 @@ def test_no_elements(name, shape):
 )
 def test_what_has_no_rule_raises(function, message):
     with pytest.raises(NotImplementedError, match=message):
-        ct.grad(lambda x: weighted_sum(function(x), 0))(
-            ct.asarray(spaced((3, 3)), dtype=ct.float32)
-        )
+        ct.grad(lambda x: total(function(x)))(ct.asarray(spaced((3, 3)), dtype=ct.float32))
 
 
 def test_a_rank_is_a_constant():

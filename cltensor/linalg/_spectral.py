@@ -1,6 +1,6 @@
 """Eigenvalues, singular values and what builds on them.
 
-The iterations run on the host, in NumPy's LAPACK.
+These may download a matrix for NumPy's LAPACK: `_hermitian` and `_singular` say when.
 """
 
 from typing import NamedTuple
@@ -47,7 +47,7 @@ def eig(x: Tensor, /) -> EigResult:
 def eigh(x: Tensor, /) -> EighResult:
     """The eigenvalues of each Hermitian matrix, ascending, and orthonormal eigenvectors as columns.
 
-    Only the lower triangle is used. Runs on the host.
+    Only the lower triangle is used. May use the host.
     """
     a = floating(read_squares(x, "eigh"))
     values, vectors = spectra.eigh(a)
@@ -63,7 +63,7 @@ def eigvals(x: Tensor, /) -> Tensor:
 def eigvalsh(x: Tensor, /) -> Tensor:
     """The eigenvalues of each Hermitian matrix, ascending.
 
-    Only the lower triangle is used. Runs on the host.
+    Only the lower triangle is used. May use the host.
     """
     a = floating(read_squares(x, "eigvalsh"))
     return wrap(cast(spectra.eigvalsh(a), real_dtype(a.dtype)))
@@ -72,7 +72,7 @@ def eigvalsh(x: Tensor, /) -> Tensor:
 def matrix_rank(x: Tensor, /, *, rtol: float | Tensor | None = None) -> Tensor:
     """How many singular values of each matrix exceed `rtol` times the largest.
 
-    The default `rtol` is the dtype's epsilon times the matrices' longer side. Uses the host.
+    The default `rtol` is the dtype's epsilon times the matrices' longer side. May use the host.
     """
     a = floating(read_matrices(x, "matrix_rank"))
     with paused():  # A count has no gradient to follow.
@@ -83,7 +83,7 @@ def matrix_rank(x: Tensor, /, *, rtol: float | Tensor | None = None) -> Tensor:
 def pinv(x: Tensor, /, *, rtol: float | Tensor | None = None) -> Tensor:
     """The Moore-Penrose pseudo-inverse of each matrix.
 
-    Singular values that `matrix_rank` would not count are taken for zero. Uses the host.
+    Singular values that `matrix_rank` would not count are taken for zero. May use the host.
     """
     a = floating(read_matrices(x, "pinv"))
     return wrap(cast(spectra.pseudo_inverse(a, _share(a, rtol)), a.dtype))
@@ -92,7 +92,7 @@ def pinv(x: Tensor, /, *, rtol: float | Tensor | None = None) -> Tensor:
 def svd(x: Tensor, /, *, full_matrices: bool = True) -> SVDResult:
     """U, the singular values S in descending order, and Vh, with `x == U @ diag(S) @ Vh`.
 
-    With `full_matrices`, U and Vh are square. Uses the host.
+    With `full_matrices`, U and Vh are square. May use the host.
     """
     a = floating(read_matrices(x, "svd"))
     u, values, vh = spectra.svd(a, full_matrices)
@@ -102,7 +102,7 @@ def svd(x: Tensor, /, *, full_matrices: bool = True) -> SVDResult:
 
 
 def svdvals(x: Tensor, /) -> Tensor:
-    """The singular values of each matrix, in descending order. Uses the host."""
+    """The singular values of each matrix, in descending order. May use the host."""
     a = floating(read_matrices(x, "svdvals"))
     return wrap(cast(spectra.singular_values(a), real_dtype(a.dtype)))
 
