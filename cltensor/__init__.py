@@ -4,7 +4,9 @@ import importlib as _importlib
 import typing as _typing
 
 from cltensor import _dispatch
+from cltensor import _einops as _einops
 from cltensor import fft as fft
+from cltensor import lib as lib
 from cltensor import linalg as linalg
 from cltensor import random as random
 from cltensor._api.constants import *
@@ -23,6 +25,20 @@ from cltensor._api.sharing import *
 from cltensor._api.sorting import *
 from cltensor._api.statistics import *
 from cltensor._api.utility import *
+from cltensor._numpy.aliases import *
+from cltensor._numpy.einsum import *
+from cltensor._numpy.elementwise import *
+from cltensor._numpy.grids import *
+from cltensor._numpy.histograms import *
+from cltensor._numpy.joining import *
+from cltensor._numpy.nan_reductions import *
+from cltensor._numpy.ordering import *
+from cltensor._numpy.padding import *
+from cltensor._numpy.products import *
+from cltensor._numpy.quantiles import *
+from cltensor._numpy.selection import *
+from cltensor._numpy.shapes import *
+from cltensor._numpy.statistics import *
 from cltensor._tensor import Tensor as Tensor
 from cltensor._transforms.compile import compile as compile
 from cltensor._transforms.custom_kernel import *
@@ -42,6 +58,10 @@ else:
 
 
 _dispatch.register("numpy", globals())
+_dispatch.register("numpy.fft", vars(fft))
+_dispatch.register("numpy.lib.stride_tricks", vars(lib.stride_tricks))
+_dispatch.register("numpy.linalg", vars(linalg))
+_dispatch.register("scipy.special", {name: globals()[name] for name in ("erf", "erfc")})
 
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"

@@ -6,17 +6,22 @@
 A seed gives the same bits on every device, though not the numbers that it gives in NumPy.
 """
 
+import inspect
 import operator
 import threading
+from collections.abc import Callable
+from functools import cache
 from math import inf, prod
-from typing import Any
+from types import MethodType
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cltensor._api.creation import check_fits
 from cltensor._compiler.graph import Node, Operand
 from cltensor._compiler.tracing import refreshed
-from cltensor._core.dtypes import DType, compute_dtype, exact_range, float64, int64, uint64
+from cltensor._core.dtypes import DType, compute_dtype, exact_range, float64, int64, uint8, uint64
 from cltensor._core.shapes import Shape, ShapeLike, broadcast_shapes, check_axis, check_shape
 from cltensor._ops import primitives, reduce, sampling
 from cltensor._ops.elementwise import apply, binary, cast, constant
@@ -25,7 +30,24 @@ from cltensor._runtime.device import Device
 from cltensor._runtime.selection import DeviceLike, check_dtype, default_real, resolve_device
 from cltensor._tensor import Tensor, TensorLike, as_node, check_tensor, wrap
 
-__all__ = ["Generator", "default_rng"]
+__all__ = [
+    "Generator",
+    "choice",
+    "default_rng",
+    "normal",
+    "permutation",
+    "rand",
+    "randint",
+    "randn",
+    "random",
+    "seed",
+    "shuffle",
+    "standard_normal",
+    "uniform",
+]
+
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
 
 _WORDS = 2**64
 #: One for all generators, which then hold only integers, and can be copied and pickled.
@@ -136,6 +158,7 @@ class Generator:
         dtype = check_dtype(dtype, draw.device)
         if dtype.kind not in "biu":
             raise TypeError(f"integers needs an integer or boolean dtype, not {dtype}")
+        check_fits(draw.shape, dtype, draw.device)
         first, last = (
             _bound(draw, "low", low, dtype, 0),
             _bound(draw, "high", high, dtype, not endpoint),
@@ -155,7 +178,8 @@ class Generator:
         """A copy of `x` in random order along `axis`. An integer stands for `arange(x)`."""
         target = _device_of(device, x)
         items, length = _population(x, axis, target)
-        order = sampling.distinct(self._advance(1, target), (max(length, 0),), length, target)
+        shape = check_fits(max(length, 0), int64, target)
+        order = sampling.distinct(self._advance(1, target), shape, length, target)
         return wrap(sampling.pick(items, order, axis))
 
     def shuffle(self, x: Tensor, axis: int = 0) -> None:
@@ -180,7 +204,7 @@ class Generator:
         drawn twice. The sample is in random order whatever `shuffle` says.
         """
         draw = _Draw(size, _device_of(device, a, p))
-        shape, count = draw.shape, prod(draw.shape)
+        shape, count = check_fits(draw.shape, uint8, draw.device), prod(draw.shape)
         items, length = _population(a, axis, draw.device)
         if count and length <= 0:
             raise ValueError(f"a must have at least one item to take a sample from, not {length}")
@@ -219,6 +243,60 @@ class Generator:
         )
 
 
+def seed(seed: Any = None) -> None:
+    """Restart the generator behind this module's functions, from a seed as `Generator` takes it."""
+    _shared()._counter = Generator(seed)._key
+
+
+@cache
+def _shared() -> Generator:
+    """Seeds choose only its counter, since a compiled function keeps the key that it first saw."""
+    generator = Generator(0)
+    generator._counter = Generator()._key
+    return generator
+
+
+def _on_shared(
+    method: Callable[Concatenate[Generator, Parameters], Result],
+) -> Callable[Parameters, Result]:
+    def function(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
+        return method(_shared(), *args, **kwargs)
+
+    function.__name__ = function.__qualname__ = method.__name__
+    function.__doc__ = f"`Generator.{method.__name__}` of the generator that `seed` restarts."
+    function.__signature__ = inspect.signature(MethodType(method, Generator))  # type: ignore[attr-defined]
+    return function
+
+
+choice = _on_shared(Generator.choice)
+normal = _on_shared(Generator.normal)
+permutation = _on_shared(Generator.permutation)
+random = _on_shared(Generator.random)
+shuffle = _on_shared(Generator.shuffle)
+standard_normal = _on_shared(Generator.standard_normal)
+uniform = _on_shared(Generator.uniform)
+
+
+def rand(*shape: int) -> Tensor:
+    """`random`, with the lengths as separate arguments."""
+    return random(shape)
+
+
+def randn(*shape: int) -> Tensor:
+    """`standard_normal`, with the lengths as separate arguments."""
+    return standard_normal(shape)
+
+
+def randint(
+    low: TensorLike,
+    high: "TensorLike | None" = None,
+    size: ShapeLike | None = None,
+    dtype: DType = int64,
+) -> Tensor:
+    """`Generator.integers` of the generator that `seed` restarts."""
+    return _shared().integers(low, high, size, dtype)
+
+
 class _Draw:
     """The shape and device of one call's result, and the checks that must wait for the device.
 
@@ -239,6 +317,7 @@ class _Draw:
         dtype = default_real(self.device) if dtype is None else check_dtype(dtype, self.device)
         if dtype.kind != "f":
             raise TypeError(f"this distribution needs a real floating-point dtype, not {dtype}")
+        check_fits(self.shape, dtype, self.device)
         return dtype
 
     def operand(self, x: Any) -> Operand:

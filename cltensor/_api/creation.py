@@ -3,7 +3,7 @@
 import operator
 from functools import cache
 from math import ceil, isfinite, nan, prod
-from typing import Any, Literal
+from typing import Any, Literal, overload
 
 import numpy as np
 
@@ -198,6 +198,29 @@ def full_like(
     )
 
 
+@overload
+def linspace(
+    start: complex,
+    stop: complex,
+    /,
+    num: int = 50,
+    endpoint: bool = True,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+) -> Tensor: ...
+@overload
+def linspace(
+    start: complex,
+    stop: complex,
+    /,
+    num: int = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: DType | None = None,
+    *,
+    device: DeviceLike | None = None,
+) -> Any: ...
 def linspace(
     start: complex,
     stop: complex,

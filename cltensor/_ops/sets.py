@@ -11,7 +11,7 @@ from cltensor._ops.elementwise import binary, call, cast, constant
 from cltensor._ops.gather import gather, take
 from cltensor._ops.launch import allocate
 from cltensor._ops.nonzero import flat_nonzero, read_size
-from cltensor._ops.primitives import EQUAL, LESS, MINIMUM, NOT_EQUAL, SUBTRACT
+from cltensor._ops.primitives import BITWISE_AND, EQUAL, LESS, MINIMUM, NOT_EQUAL, SUBTRACT
 from cltensor._ops.scan import cumulative
 from cltensor._ops.scatter import scatter, scattered
 from cltensor._ops.search import comparable, search
@@ -29,16 +29,15 @@ _DISTANCE = Signature("distance", (uint64, uint64), uint64, "$a - $b")
 class Runs:
     """The runs of equal elements in a flattened and sorted node."""
 
-    def __init__(self, x: Node, with_order: bool) -> None:
+    def __init__(self, x: Node, with_order: bool, equal_nan: bool = False) -> None:
         self.shape, self.size, self.device = x.shape, prod(x.shape), x.device
         self.sorted, self.order = sort_rows(reshape(x, (self.size,)), with_order=with_order)
-        self.is_start = concatenate(
-            [
-                constant(True, (min(self.size, 1),), bool_, x.device),
-                binary(NOT_EQUAL, *_neighbours(self.sorted)),
-            ],
-            0,
-        )
+        later, earlier = _neighbours(self.sorted)
+        differs = binary(NOT_EQUAL, later, earlier)
+        if equal_nan and x.dtype.kind in "fc":  # Only NaN follows NaN.
+            differs = binary(BITWISE_AND, differs, binary(EQUAL, earlier, earlier))
+        first = constant(True, (min(self.size, 1),), bool_, x.device)
+        self.is_start = concatenate([first, differs], 0)
         self.starts = flat_nonzero(self.is_start)
 
     def values(self) -> Node:

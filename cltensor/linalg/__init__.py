@@ -7,6 +7,7 @@ dtype where a result needs it, and float16 is computed in float32.
 from numpy.linalg import LinAlgError
 
 from cltensor._api.linear_algebra import matmul, matrix_transpose, tensordot, vecdot
+from cltensor.linalg._any_norm import norm
 from cltensor.linalg._factorizations import cholesky, det, inv, matrix_power, qr, slogdet, solve
 from cltensor.linalg._norms import matrix_norm, vector_norm
 from cltensor.linalg._products import cross, diagonal, outer, trace
@@ -28,6 +29,7 @@ __all__ = [
     "matrix_power",
     "matrix_rank",
     "matrix_transpose",
+    "norm",
     "outer",
     "pinv",
     "qr",

@@ -1,0 +1,1 @@
+"""NumPy's functions that the standard lacks, written with those that it has."""
