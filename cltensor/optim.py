@@ -112,7 +112,7 @@ class Optimizer:
         return {name: np.asarray(getattr(self, name)) for name in names} | self._tensors()
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Resume from a `state_dict`, or what `nn.load` gives. If it does not fit, nothing changes."""
+        """Resume from a `state_dict`, or what `nn.load` gives. A misfit changes nothing."""
         own = self.state_dict()
         if odd := sorted((own.keys() ^ state_dict.keys()) - {"lr"}):
             raise ValueError(f"the state is not that of this {type(self).__name__}: see {odd}")

@@ -13,8 +13,8 @@ from cltensor._runtime.programs import fill_source
 _KIND_NAMES = {"b": "boolean", "i": "integer", "u": "integer", "f": "real", "c": "complex"}
 
 #: An operand's gradient, from the result's gradient `g`. Its other parameters name what it needs,
-#: which is all that gets saved: the operands `a`, `b`, `c`... and the result `y`. It is written with
-#: operators and calls of primitives, so it can be differentiated in turn.
+#: which is all that gets saved: the operands `a`, `b`, `c`... and the result `y`. It is written
+#: with operators and calls of primitives, so it can be differentiated in turn.
 Formula: TypeAlias = Callable[..., Any]
 #: A formula for each operand. One that is absent or `None` is zero.
 Gradients: TypeAlias = tuple[Formula | None, ...]

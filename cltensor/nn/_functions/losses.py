@@ -64,8 +64,8 @@ def cross_entropy(
     `input` is (C,), (N, C) or (N, C, ...). `target` has an integer class for each place, or
     probabilities in the shape of `input`. `weight` has a factor for each class, and with integer
     targets a mean divides by the sum of their weights. A target of `ignore_index` does not count,
-    and any other that is no class is an `IndexError` when a result is read. `label_smoothing` is the
-    share of each target that is spread over all the classes.
+    and any other that is no class is an `IndexError` when a result is read. `label_smoothing` is
+    the share of each target that is spread over all the classes.
     """
     name = "cross_entropy"
     x, dtype = _widened(name, input)
