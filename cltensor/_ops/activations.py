@@ -4,7 +4,7 @@ from math import pi, sqrt
 from typing import Any, Literal, TypeAlias
 
 from cltensor._compiler.graph import Node
-from cltensor._compiler.primitive import Primitive
+from cltensor._compiler.primitive import Code, Primitive
 from cltensor._ops.elementwise import apply
 from cltensor._ops.primitives import ABS, EXP, TANH, WHERE
 
@@ -12,7 +12,7 @@ Activation: TypeAlias = Literal["relu", "relu1", "relu6", "sigmoid", "tanh", "ge
 
 _NORMAL_SHARE = Primitive(
     "normal_share",
-    {"f": "erfc(-$a * sqrt(($T)0.5f)) / 2"},
+    {"f": Code("normal_share_$T($a)", ("normal_share.cl",))},
     is_costly=True,
     gradients=(lambda g, a: g * _normal_density(a),),
 )
@@ -39,10 +39,9 @@ ACTIVATIONS = {
         gradients=(lambda g, y: g * y * (1 - y),),
     ),
     "tanh": TANH,
-    # erfc keeps its accuracy in the negative tail, where 1 + erf cancels.
     "gelu": Primitive(
         "gelu",
-        {"f": "$a == -INFINITY ? 0 : $a / 2 * erfc(-$a * sqrt(($T)0.5f))"},
+        {"f": Code("$a == -INFINITY ? 0 : $a * normal_share_$T($a)", ("normal_share.cl",))},
         is_costly=True,
         gradients=(lambda g, a: g * (_NORMAL_SHARE(a) + a * _normal_density(a)),),
     ),
