@@ -20,7 +20,7 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
 void attention(global const float *query, global const float *key, global const float *value,
                global const Mask *mask, global float *result, const Problem problem,
                const float scale, const float blind) {
-    local float4 keys[TILE][DEPTH / 4], values[TILE][WIDTH / 4];
+    local float4 keys[TILE * DEPTH / 4], values[TILE * WIDTH / 4];
     local float offsets[TILE];
     const Head head = locate(query, key, value, mask, result, problem);
 
@@ -36,8 +36,8 @@ void attention(global const float *query, global const float *key, global const 
     for (int first = 0; first < head.end; first += TILE) {
         const int count = min(head.end - first, TILE);
         barrier(CLK_LOCAL_MEM_FENCE);
-        stage(keys[0], head.key + first * head.key_row, head.key_row, count, DEPTH / 4);
-        stage(values[0], head.value + first * head.value_row, head.value_row, count, WIDTH / 4);
+        stage(keys, head.key + first * head.key_row, head.key_row, count, DEPTH / 4);
+        stage(values, head.value + first * head.value_row, head.value_row, count, WIDTH / 4);
         if (get_local_id(0) < TILE) offsets[get_local_id(0)] = shared_offset(head, first + get_local_id(0));
         barrier(CLK_LOCAL_MEM_FENCE);
 
@@ -46,7 +46,7 @@ void attention(global const float *query, global const float *key, global const 
             UNROLL for (int d = 0; d < DEPTH / 4; d++)
                 UNROLL for (int k = 0; k < STEP; k++)
                     UNROLL for (int r = 0; r < ROWS; r++) {
-                        const float4 a = own[r][d], b = keys[step + k][d];
+                        const float4 a = own[r][d], b = keys[(step + k) * (DEPTH / 4) + d];
                         const float sum = d ? fma(a.x, b.x, scores[r][k]) : a.x * b.x;
                         scores[r][k] = fma(a.w, b.w, fma(a.z, b.z, fma(a.y, b.y, sum)));
                     }
@@ -65,7 +65,7 @@ void attention(global const float *query, global const float *key, global const 
             UNROLL for (int k = 0; k < STEP; k++)
                 UNROLL for (int w = 0; w < WIDTH / 4; w++)
                     UNROLL for (int r = 0; r < ROWS; r++)
-                        sums[r][w] = fma((float4)(scores[r][k]), values[step + k][w], sums[r][w]);
+                        sums[r][w] = fma((float4)(scores[r][k]), values[(step + k) * (WIDTH / 4) + w], sums[r][w]);
         }
     }
 

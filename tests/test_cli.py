@@ -1,12 +1,16 @@
 """The `cltensor` command, and the file that `cltensor tune` saves."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import onnx
 import pytest
+from onnx_support import parse
 from support import DEVICE, as_gpu
 
 import cltensor as ct
@@ -160,3 +164,60 @@ def test_a_corrupt_file_is_reported_ignored_and_left_alone(capsys, saved, conten
     assert main(["tune"]) == 1
     assert str(saved) in capsys.readouterr().err
     assert saved.read_bytes() == content
+
+
+@pytest.fixture
+def folder(monkeypatch, tmp_path):
+    """The current folder, with a model and its inputs."""
+    text = """(float[N, 3] x, float[3] shift) => (float[N, 3] file, int64[N] best) {
+        file = Add(x, shift)  best = ArgMax<axis = 1, keepdims = 0>(file)
+    }"""
+    monkeypatch.chdir(tmp_path)
+    onnx.save(parse(text), "model.onnx")
+    np.save("x.npy", np.eye(2, 3, dtype=np.float32))
+    np.save("shift.npy", np.float32([0, 0.5, 0.75]))
+    np.save("whole.npy", np.arange(3))
+    np.save("objects.npy", np.array([{}]))
+    Path("empty.npy").touch()
+    return tmp_path
+
+
+def test_run_saves_the_outputs_by_name_and_profiles(capsys, folder):
+    line = "run model.onnx --input shift=shift.npy --input x=x.npy --output out.npz --profile"
+    assert main(line.split()) == 0
+    with np.load("out.npz") as saved:
+        assert {name: x.tolist() for name, x in saved.items()} == {
+            "file": [[1, 0.5, 0.75], [0, 1.5, 0.75]],
+            "best": [0, 1],
+        }
+    output = capsys.readouterr().out
+    assert output.startswith("file: float32[2, 3]\nbest: int64[2]\n")
+    assert re.search(r"^reduce +1 +\d+\.\d{3} +\d+%$", output, re.M)
+
+
+def test_run_needs_no_name_for_an_only_input(capsys, folder):
+    onnx.save(parse("(float[3] x) => (y) { y = Neg(x) }"), "one.onnx")
+    assert main(["run", "one.onnx", "--input", "shift.npy"]) == 0
+    assert capsys.readouterr().out == "y: float32[3]\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("absent.onnx", "absent.onnx"),
+        ("x.npy", "x.npy is not an ONNX model"),
+        ("model.onnx --input x=x.npy", "nothing was given for 'shift'"),
+        ("model.onnx --input x.npy", "must be NAME=FILE.npy"),
+        ("model.onnx --input x=x.npy --input x=x.npy", "given twice"),
+        ("model.onnx --input x=absent.npy", "absent.npy"),
+        ("model.onnx --input x=empty.npy", "empty.npy is not an array"),
+        ("model.onnx --input x=objects.npy", "objects.npy is not an array"),
+        ("model.onnx --input x=x.npy --input shift=whole.npy", "'shift' is int64"),
+        ("model.onnx --input x=x.npy --input shift=x.npy", "'shift' has shape (2, 3)"),
+        ("model.onnx --output absent/out.npz", "there is no folder absent"),
+    ],
+)
+def test_run_explains_a_mistake_in_one_line(capsys, folder, arguments, message):
+    assert main(["run", *arguments.split()]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert line.startswith("cltensor: error: ") and message in line

@@ -35,6 +35,10 @@ def _checked(result: Any, declared: TensorType) -> Tensor:
         raise TypeError(
             f"a custom operator returned {tensor.dtype}, but the model declares {declared}"
         )
+    if not declared._allows(tensor.shape):
+        raise ValueError(
+            f"a custom operator returned shape {tensor.shape}, but the model declares {declared}"
+        )
     return tensor
 
 

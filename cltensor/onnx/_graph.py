@@ -24,6 +24,12 @@ class TensorType(NamedTuple):
         lengths = ["..."] if self.shape is None else ["?" if n is None else n for n in self.shape]
         return f"{'any' if self.dtype is None else self.dtype}[{', '.join(map(str, lengths))}]"
 
+    def _allows(self, shape: tuple[int, ...]) -> bool:
+        return self.shape is None or (
+            len(shape) == len(self.shape)
+            and all(n == m for n, m in zip(shape, self.shape, strict=True) if type(m) is int)
+        )
+
     def _given(self, lengths: Mapping[str, int]) -> "TensorType":
         """This type with the named lengths that are known filled in."""
         shape = self.shape and tuple(lengths.get(n, n) if type(n) is str else n for n in self.shape)
@@ -67,3 +73,9 @@ class Graph:
         for name in self.outputs:
             readers[name].append(None)
         return readers
+
+    def producers(self) -> dict[str, Step]:
+        return {name: step for step in self.steps for name in step.outputs if name}
+
+    def replace(self, replaced: Mapping[Step, list[Step]]) -> None:
+        self.steps = [new for step in self.steps for new in replaced.get(step, [step])]

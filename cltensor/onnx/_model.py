@@ -108,7 +108,7 @@ class Model:
             raise TypeError(
                 f"the input {name!r} is {x.dtype}, but must be {declared}: convert it with astype"
             )
-        if declared.shape is not None and not _fits(x.shape, declared.shape):
+        if not declared._allows(x.shape):
             raise ValueError(f"the input {name!r} has shape {x.shape}, but must be {declared}")
         if name in self._graph.on_host and x.size <= _LARGEST_KEY:
             array = np.asarray(x, x.dtype.name)
@@ -130,12 +130,6 @@ def _as_array(x: Any, declared: TensorType) -> Any:
     if is_whole or not array.size or np.can_cast(array.dtype, declared.dtype, "same_kind"):
         return np.asarray(x, declared.dtype)
     return array
-
-
-def _fits(shape: tuple[int, ...], declared: tuple[int | str | None, ...]) -> bool:
-    return len(shape) == len(declared) and all(
-        length == fixed for length, fixed in zip(shape, declared, strict=True) if type(fixed) is int
-    )
 
 
 def _listed(types: Mapping[str, TensorType]) -> str:

@@ -7,12 +7,21 @@ from cltensor._tensor import Tensor
 from cltensor.onnx._execution import on_device, run_step
 from cltensor.onnx._graph import Graph
 from cltensor.onnx._operators.registry import Role
+from cltensor.onnx._patterns import recognise_attention, recognise_gelu, recognise_log_softmax
 from cltensor.onnx._rewrites import fold_batch_norms, join_projections
+
+_REWRITES = (
+    fold_batch_norms,
+    join_projections,
+    recognise_attention,
+    recognise_gelu,
+    recognise_log_softmax,
+)
 
 
 def prepare(graph: Graph) -> None:
     _simplify(graph)
-    for rewrite in (fold_batch_norms, join_projections):
+    for rewrite in _REWRITES:
         rewrite(graph)
         _simplify(graph)
     _place_constants(graph)

@@ -16,8 +16,7 @@ from cltensor.onnx._operators.registry import Lowering
 
 def fold_batch_norms(graph: Graph) -> None:
     """Merge each batch norm into the layer before it, or else reduce it to a scale and a shift."""
-    readers = graph.readers()
-    producers = {step.outputs[0]: step for step in graph.steps}
+    readers, producers = graph.readers(), graph.producers()
     replaced: dict[Step, list[Step]] = {}
     for norm in graph.steps:
         if not _is_frozen_norm(graph, norm):
@@ -33,7 +32,7 @@ def fold_batch_norms(graph: Graph) -> None:
             weights, last = [], Step(_SCALE_AND_SHIFT, [x, *folded], [output])
         last.label = layer.label if layer and weights else norm.label
         replaced[norm] = [Step(_FOLD, statistics + weights, folded, options, norm.label), last]
-    _replace(graph, replaced)
+    graph.replace(replaced)
 
 
 def join_projections(graph: Graph) -> None:
@@ -65,7 +64,7 @@ def join_projections(graph: Graph) -> None:
             ],
             Step(_PROJECT, [x, *joined], outputs, {"widths": widths}, label),
         ]
-    _replace(graph, replaced)
+    graph.replace(replaced)
 
 
 def _is_frozen_norm(graph: Graph, step: Step) -> bool:
@@ -101,10 +100,6 @@ def _bias_and_output(graph: Graph, product: Step, readers: list[Step | None]) ->
 
 def _derived(name: str, role: str) -> str:
     return f"{name}\udc80{role}"  # The model's own names are UTF-8, which has no such character.
-
-
-def _replace(graph: Graph, replaced: dict[Step, list[Step]]) -> None:
-    graph.steps = [new for step in graph.steps for new in replaced.get(step, [step])]
 
 
 def _fold(

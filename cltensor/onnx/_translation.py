@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, SupportsInt, cast
 
 import onnx
 import onnx.inliner
@@ -136,8 +136,8 @@ class _Translator:
             subject = f"{node.op_type}'s attribute {name}"
             if name not in declared or name not in lowering.parameters:
                 self._report(f"{subject} is not supported in opset {self._opset}")
-            elif attribute.type != int(declared[name].type):
-                self._report(f"{subject} must be of type {declared[name].type.name}")
+            elif attribute.type != (code := int(cast(SupportsInt, declared[name].type))):
+                self._report(f"{subject} must be of type {attribute.AttributeType.Name(code)}")
             else:
                 value = values[name] = self._attribute(attribute)
                 if name in lowering.dtype_parameters:

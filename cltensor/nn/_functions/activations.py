@@ -264,4 +264,4 @@ def _softmax(x: Node, axis: list[int], beta: float, is_log: bool) -> Node:
         Value(reduce.total(each, axis, None, keepdims=True))
         for each in (apply(WHERE, is_peak, 0.0, powers), cast(is_peak, x.dtype))
     )
-    return (Value(x) - LOG1P(others + (peaks - 1))).node
+    return binary(SUBTRACT, x, apply(LOG1P, (others + (peaks - 1)).node))

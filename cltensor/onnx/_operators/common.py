@@ -1,10 +1,12 @@
 """What several lowerings share."""
 
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import cltensor as ct
 from cltensor._tensor import Tensor
 from cltensor.onnx._operators.registry import Namespace
+
+Array = TypeVar("Array")
 
 
 def per_channel(vector: Tensor, like: Tensor) -> Tensor:
@@ -17,6 +19,7 @@ def widened(x: Any, xp: Namespace = ct) -> Any:
     return xp.astype(x, xp.float32) if x.dtype == xp.float16 else x
 
 
-def rounded(result: Any, like: Any, xp: Namespace = ct) -> Any:
+def rounded(result: Any, like: Array, xp: Namespace = ct) -> Array:
     """`result` in the dtype of `like`."""
-    return result if result.dtype == like.dtype else xp.astype(xp.asarray(result), like.dtype)
+    dtype = cast(Any, like).dtype
+    return cast(Array, result if result.dtype == dtype else xp.astype(xp.asarray(result), dtype))

@@ -50,6 +50,10 @@ def average_pool(
 ) -> Tensor:
     axes = sliding_axes(x, kernel_shape, strides, dilations, pads, auto_pad)
     total = _pool(x, axes, "sum", _is_ceiling(ceil_mode, auto_pad))
+    # Where `ceil_mode` lets a window hang past the padding, PyTorch does not count that part. It
+    # has no dilated pool, and there the standard's node tests do count it.
+    if count_include_pad and max(axis.dilation for axis in axes) > 1:
+        return rounded(total / prod(kernel_shape), x)
     counts = []
     for axis, length in zip(axes, total.shape[2:], strict=True):
         cells = np.add.outer(np.arange(length) * axis.stride, range(0, axis.extent, axis.dilation))

@@ -178,7 +178,7 @@ def _resized(
 def _filter(points: Points, spread: float, cubic: float | None) -> tuple[Points, Points]:
     """The pixels around each point, a row for each tap, and their weights before normalising."""
     radius = ceil(spread * (1 if cubic is None else 2))
-    pixels = np.floor(points) + np.arange(1 - radius, radius + 1)[:, None]
+    pixels = np.floor(points) + np.arange(1 - radius, radius + 1, dtype=np.float64)[:, None]
     distance = np.abs(pixels - points) / spread
     if cubic is None:
         return pixels, np.maximum(1 - distance, 0)
