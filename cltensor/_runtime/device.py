@@ -30,6 +30,8 @@ _SMALLEST_BUFFER = 256
 _IS_POISONING = os.environ.get("CLTENSOR_POISON", "0") not in ("", "0")
 #: The pool rounds a size up to the next sixteenth of a power of two.
 _SIZE_BITS = 4
+#: Below this, a new tensor may be larger than its device, since fusion may never store it.
+_ABSURD_BYTES = 1 << 40
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ class Device:
         self.memory_bytes: int = handle.global_mem_size
         self.max_buffer_bytes = _largest_pooled(handle.max_mem_alloc_size)
         self.traits = traits or _read_traits(handle)
+        self.cuts_loops = is_software_gpu(handle)
         self.backlog = Backlog()
         self.peak_bytes = 0
         self.memory_limit: int | None = None
@@ -106,8 +109,8 @@ class Device:
         return bool(self.backlog)
 
     def check_room(self, size: int) -> None:
-        """Refuse a tensor of `size` bytes if not even the whole device would hold it."""
-        if size > self.memory_bytes:
+        """Refuse a new tensor of `size` bytes if that can only be a mistake."""
+        if size > _ABSURD_BYTES and size > self.memory_bytes:
             raise MemoryError(f"cannot allocate {size:,} bytes on {self}: {self._capacity}")
 
     def allocate(self, size: int) -> Buffer:
@@ -254,13 +257,18 @@ def _largest_pooled(limit: int) -> int:
     return (limit + 1) // step * step - 1
 
 
+def is_software_gpu(handle: cl.Device) -> bool:
+    """Whether this is Mesa's llvmpipe, which calls itself a CPU but runs kernels as a GPU does."""
+    return handle.name.startswith("llvmpipe")
+
+
 def _read_traits(handle: cl.Device) -> Traits:
     takes_ptx = handle.platform.name == "NVIDIA CUDA"
     is_cpu = bool(handle.type & cl.device_type.CPU)
     is_intel = handle.platform.name.startswith("Intel")
     has_local = is_cpu or handle.local_mem_type == cl.device_local_mem_type.LOCAL
     return Traits(
-        kind="cpu" if is_cpu else "gpu",
+        kind="cpu" if is_cpu and not is_software_gpu(handle) else "gpu",
         vendor=handle.vendor,
         compute_units=handle.max_compute_units,
         max_group_size=min(handle.max_work_group_size, *handle.max_work_item_sizes[:2]),

@@ -11,6 +11,7 @@ from pathlib import Path
 import pyopencl as cl
 
 from cltensor._runtime import disk_cache, lifetime
+from cltensor._runtime.device import is_software_gpu
 
 _INTEL_RUNTIME_LIBRARIES = ("libintelocl.so", "intelocl64.dll")
 
@@ -81,5 +82,5 @@ def _merit(device: cl.Device) -> tuple[bool, bool, bool, bool, int]:
     is_discrete = is_gpu and not device.host_unified_memory
     # On one CPU, Intel's runtime vectorises more kernels than PoCL, and builds them faster.
     is_intel_runtime = not is_gpu and device.platform.name.startswith("Intel")
-    is_reliable = not device.name.startswith("llvmpipe")  # It gets long-running kernels wrong.
-    return is_reliable, is_gpu, is_discrete, is_intel_runtime, device.max_compute_units
+    is_hardware = not is_software_gpu(device)
+    return is_hardware, is_gpu, is_discrete, is_intel_runtime, device.max_compute_units

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from cltensor._runtime import disk_cache, profiling, tape
+from cltensor._runtime import disk_cache, loop_limit, profiling, tape
 from cltensor._runtime.device import Device, lock
 from cltensor._runtime.errors import BuildError
 
@@ -36,13 +36,16 @@ class Kernel:
         self.name = name
         self._is_typed = False
         try:  # Some drivers finish compiling only here.
-            self._handle = disk_cache.despite_pyopencl_cache(cl.Kernel, program, name)
-            #: Can be below the device's limit, where the kernel needs many registers.
-            self.max_group_size: int = self._handle.get_work_group_info(
+            self._handle: Any = disk_cache.despite_pyopencl_cache(cl.Kernel, program, name)
+            if device.cuts_loops:
+                self._handle = loop_limit.CheckedKernel(self._handle, device)
+            largest: int = self._handle.get_work_group_info(
                 cl.kernel_work_group_info.WORK_GROUP_SIZE, device.handle
             )
         except cl.Error as error:
             raise BuildError(f"{device} could not build the kernel {name}: {error}") from error
+        #: Can be below the device's limit, where the kernel needs many registers.
+        self.max_group_size = min(largest, device.traits.max_group_size)
 
     def demands(self) -> tuple[tuple[int, ...] | None, int]:
         """The group that the source insists on, if any, and the local memory that it declares."""
@@ -125,7 +128,10 @@ def build_kernel(device: Device, source: str, name: str) -> Kernel:
     with lock:
         kernel = _kernels.get((device, source, name))
         if kernel is None:
-            if not is_built(device, source):
+            if device.cuts_loops:
+                checked = read_source("loop_limit.cl") + loop_limit.with_check(source, name)
+                _programs[device, source] = _build(device, checked)
+            elif not is_built(device, source):
                 _programs[device, source] = _build(device, source)
             kernel = _kernels[device, source, name] = Kernel(
                 device, _programs[device, source], source, name
