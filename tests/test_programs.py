@@ -4,10 +4,10 @@ Integers wrap and elementwise float steps round as NumPy's do, so every result m
 The planner's choices depend on what is still referenced, so values are dropped as well as made.
 """
 
-import functools
 import operator
 from dataclasses import dataclass
 from math import prod
+from random import Random
 
 import numpy as np
 import pytest
@@ -17,12 +17,20 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_sta
 from support import assert_equal, random_array
 
 import cltensor as ct
+from cltensor._compiler import planner
+from cltensor._compiler.planner import PROGRAM_BUDGET
 
 MOST_VALUES = 8
 MOST_ELEMENTS = 1 << 20
 FAMILIES = [[ct.int32], [ct.int32, ct.int64, ct.uint8], [ct.float32, ct.float16]]
+LONG_RUN_PARTS = 8
 
-step = rule(random=st.randoms(use_true_random=True))
+STEPS = []
+
+
+def step(method):
+    STEPS.append(method)
+    return rule(random=st.randoms(use_true_random=True))(method)
 
 
 @dataclass
@@ -31,6 +39,11 @@ class Pair:
 
     tensor: ct.Tensor
     array: np.ndarray
+    #: How many there have been. Each took at least one operation.
+    count = 0
+
+    def __post_init__(self):
+        Pair.count += 1
 
     def __iter__(self):
         return iter((self.tensor, self.array))
@@ -76,9 +89,9 @@ def fitted(random, pair, shape):
 
 
 class Program(RuleBasedStateMachine):
-    def __init__(self, side):
+    def __init__(self, side, first_seed=0):
         super().__init__()
-        self.side = side
+        self.side, self.first_seed = side, first_seed
         self.values = []
 
     @initialize(random=st.randoms(use_true_random=True))
@@ -125,7 +138,7 @@ class Program(RuleBasedStateMachine):
         if random.random() < 0.15:
             self.keep(random, Pair(ct.full(shape, 3, dtype=dtype), np.full(shape, 3, dtype)))
         else:
-            array = random_array(shape, dtype, random.randrange(100))
+            array = random_array(shape, dtype, self.first_seed + random.randrange(100))
             self.keep(random, Pair(ct.asarray(array), array))
 
     @step
@@ -222,12 +235,17 @@ class Program(RuleBasedStateMachine):
         axis = random.randrange(len(pair.shape))
         length = pair.shape[axis]
         picks = np.array([random.randrange(-length, length) for _ in range(min(length, 300))])
+        if random.random() < 0.2:  # A chain too long to stay recorded.
+            chain = pair
+            for _ in range(60):
+                chain = computed(lambda xp, x, y: x - y * 3, pair, chain)
+            self.keep(random, chain)
+            return
         functions = [
             lambda xp, x: xp.take(x, xp.asarray(picks) * 1, axis=axis),
             lambda xp, x: xp.take_along_axis(x, xp.argmax(x, axis=axis, keepdims=True), axis=axis),
             lambda xp, x: xp.sort(x, axis=axis),
             lambda xp, x: x + xp.astype(xp.arange(x.shape[-1]) % 5, x.dtype),
-            lambda xp, x: functools.reduce(lambda y, _: x - y * 3, range(60), x),
         ]
         if self.is_integer:
             functions.append(lambda xp, x: xp.cumulative_sum(x, axis=axis, dtype=x.dtype))
@@ -296,3 +314,22 @@ def test_random_programs_match_numpy(device, side):
     run_state_machine_as_test(
         lambda: Program(side), settings=settings(max_examples=examples, stateful_step_count=30)
     )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("part", range(LONG_RUN_PARTS))
+def test_a_million_operations(part, monkeypatch):
+    """In stretches of 300 steps. Each repeats on new data, as a loop does, and so reuses its plans.
+
+    The parts are independent, so that `-n 8` can share them out.
+    """
+    monkeypatch.setattr(planner, "PROGRAM_BUDGET", PROGRAM_BUDGET)
+    random, goal = Random(part), Pair.count + 1_000_000 // LONG_RUN_PARTS
+    while Pair.count < goal:
+        (side,), seed = random.choices([8, 36, 260], weights=[10, 8, 1]), random.random()
+        for turn in range(2 if side > 100 else 10):
+            program, choices = Program(side, first_seed=100 * turn), Random(seed)
+            program.start(choices)
+            for _ in range(300):
+                choices.choice(STEPS)(program, choices)
+            program.teardown()

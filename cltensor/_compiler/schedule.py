@@ -13,6 +13,7 @@ from cltensor._core.dtypes import DType
 from cltensor._core.layout import Layout
 from cltensor._core.shapes import Shape
 from cltensor._runtime.device import Device, lock
+from cltensor._runtime.errors import DeviceError
 from cltensor._runtime.selection import known_devices
 
 #: The most nodes that a graph grows to before its older part is evaluated.
@@ -128,7 +129,7 @@ def _settle(is_asked: bool, keep: Node | None = None) -> None:
             try:
                 if node is not keep and not has_effects(node):
                     evaluate_if_worthwhile(node)
-            except MemoryError:
+            except (MemoryError, DeviceError):
                 if is_asked:  # Otherwise it is an error only for whoever comes to need this node.
                     raise
             if node.op is not None:

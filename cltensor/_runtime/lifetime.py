@@ -50,8 +50,16 @@ def _after_fork(devices: list[Device]) -> None:
     _temporary_folders.clear()
     for device in devices:
         device.abandon(_FORKED)
-    # Releasing a driver's objects at exit would call it too, so they get a reference for good.
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object((devices.copy(), programs.everything_built())))
+    if devices:
+        _skip_driver_teardown((devices.copy(), programs.everything_built()))
+
+
+def _skip_driver_teardown(objects: object) -> None:
+    """At a child's exit, a driver would wait for threads that only the parent has."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(objects))  # So that they are never released.
+    libc = ctypes.CDLL(None)
+    if hasattr(libc, "on_exit"):  # Once Python has shut down, leave before C's destructors run.
+        libc.on_exit(libc._exit, None)
 
 
 def _before_exit(devices: list[Device]) -> None:
