@@ -9,6 +9,7 @@ from cltensor import fft as fft
 from cltensor import lib as lib
 from cltensor import linalg as linalg
 from cltensor import random as random
+from cltensor import special as special
 from cltensor._api.constants import *
 from cltensor._api.creation import *
 from cltensor._api.data_types import *
@@ -61,7 +62,7 @@ _dispatch.register("numpy", globals())
 _dispatch.register("numpy.fft", vars(fft))
 _dispatch.register("numpy.lib.stride_tricks", vars(lib.stride_tricks))
 _dispatch.register("numpy.linalg", vars(linalg))
-_dispatch.register("scipy.special", {name: globals()[name] for name in ("erf", "erfc")})
+_dispatch.register("scipy.special", vars(special))
 
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"

@@ -20,7 +20,9 @@ def public_functions(module):
     }
 
 
-@pytest.mark.parametrize("module", [ct, ct.linalg, ct.fft, ct.random], ids=lambda m: m.__name__)
+@pytest.mark.parametrize(
+    "module", [ct, ct.linalg, ct.fft, ct.random, ct.special], ids=lambda m: m.__name__
+)
 def test_every_public_function_is_covered(module):
     for path in Path(__file__).parent.glob("test_*.py"):
         importlib.import_module(path.stem)

@@ -64,12 +64,14 @@ __all__ = [
 _ERF = Primitive(
     "erf",
     {"f": "erf($a)"},
+    divides=True,
     is_costly=True,
     gradients=(lambda g, a: g * EXP(-a * a) * (2 / sqrt(pi)),),
 )
 _ERFC = Primitive(
     "erfc",
     {"f": "erfc($a)"},
+    divides=True,
     is_costly=True,
     gradients=(lambda g, a: g * EXP(-a * a) * (-2 / sqrt(pi)),),
 )

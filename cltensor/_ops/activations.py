@@ -10,7 +10,7 @@ from cltensor._ops.primitives import ABS, EXP, TANH, WHERE
 
 Activation: TypeAlias = Literal["relu", "relu1", "relu6", "sigmoid", "tanh", "gelu", "silu"] | None
 
-_NORMAL_SHARE = Primitive(
+NORMAL_SHARE = Primitive(
     "normal_share",
     {"f": Code("normal_share_$T($a)", ("normal_share.cl",))},
     is_costly=True,
@@ -43,7 +43,7 @@ ACTIVATIONS = {
         "gelu",
         {"f": Code("$a == -INFINITY ? 0 : $a * normal_share_$T($a)", ("normal_share.cl",))},
         is_costly=True,
-        gradients=(lambda g, a: g * (_NORMAL_SHARE(a) + a * _normal_density(a)),),
+        gradients=(lambda g, a: g * (NORMAL_SHARE(a) + a * _normal_density(a)),),
     ),
     "silu": Primitive(
         "silu",
