@@ -18,6 +18,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from cltensor._api.arguments import check_out, deliver
 from cltensor._api.creation import check_fits
 from cltensor._compiler.graph import Node, Operand
 from cltensor._compiler.tracing import refreshed
@@ -63,7 +64,8 @@ class Generator:
     """A stream of random numbers, with the methods and arguments of NumPy's `Generator`.
 
     `seed` is an integer that is not negative, a sequence of them, a `numpy.random.SeedSequence`,
-    or `None` for entropy from the system. Threads may share a generator.
+    a NumPy bit generator, of which only the seed is used, or `None` for entropy from the system.
+    Threads may share a generator.
 
     Every method returns a tensor, 0-d if `size` is `None` and the parameters are scalars. It is on
     `device`, or else where the parameters are, or else on the default device. Parameters broadcast.
@@ -71,6 +73,8 @@ class Generator:
     """
 
     def __init__(self, seed: Any = None) -> None:
+        if isinstance(seed, np.random.BitGenerator):
+            seed = seed.seed_seq
         if not isinstance(seed, np.random.SeedSequence):
             seed = np.random.SeedSequence(seed)
         self._stream, self._key = map(int, seed.generate_state(2, np.uint64))
@@ -83,23 +87,23 @@ class Generator:
         self,
         size: ShapeLike | None = None,
         dtype: DType | None = None,
+        out: Tensor | None = None,
         *,
         device: DeviceLike | None = None,
     ) -> Tensor:
         """Uniform values that are at least 0 and less than 1."""
-        draw = _Draw(size, device)
-        return wrap(self._real(sampling.uniform, draw, draw.real_dtype(dtype)))
+        return self._standard(sampling.uniform, size, dtype, out, device)
 
     def standard_normal(
         self,
         size: ShapeLike | None = None,
         dtype: DType | None = None,
+        out: Tensor | None = None,
         *,
         device: DeviceLike | None = None,
     ) -> Tensor:
         """Normal values with mean 0 and standard deviation 1."""
-        draw = _Draw(size, device)
-        return wrap(self._real(sampling.normal, draw, draw.real_dtype(dtype)))
+        return self._standard(sampling.normal, size, dtype, out, device)
 
     def uniform(
         self,
@@ -236,6 +240,20 @@ class Generator:
             first = self._counter
             self._counter = (first + count) % _WORDS
         return first
+
+    def _standard(
+        self,
+        distribution: sampling.Distribution,
+        size: ShapeLike | None,
+        dtype: DType | None,
+        out: Tensor | None,
+        device: DeviceLike | None,
+    ) -> Tensor:
+        if out is not None:
+            size = check_out(out).shape if size is None else size
+            dtype = check_out(out).dtype if dtype is None else dtype
+        draw = _Draw(size, device, *([] if out is None else [out]))
+        return deliver(self._real(distribution, draw, draw.real_dtype(dtype)), out)
 
     def _real(self, distribution: sampling.Distribution, draw: "_Draw", dtype: DType) -> Node:
         return distribution(

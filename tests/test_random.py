@@ -354,3 +354,12 @@ def test_invalid_values_raise_at_the_call_or_from_a_tensor_when_read(attempt):
 def test_invalid_calls_raise_what_numpy_raises(attempt):
     with pytest.raises(error_in_numpy(attempt)):
         attempt(default_rng(0))
+
+
+@pytest.mark.parametrize("method", ["random", "standard_normal"])
+def test_a_bit_generator_is_a_seed_and_out_is_filled(method):
+    out = ct.empty((2, 3), dtype=ct.float32)
+    assert getattr(default_rng(np.random.PCG64(7)), method)(out=out) is out
+    assert out.tolist() == getattr(default_rng(7), method)((2, 3), ct.float32).tolist()
+    with pytest.raises(ValueError, match="broadcast"):
+        getattr(default_rng(7), method)(3, out=out)
