@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 from hashlib import sha256
 from string import ascii_lowercase
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -62,9 +62,13 @@ def check_expression(expression: Expression) -> None:
 def apply_expression(expression: Expression, *operands: Operand) -> Node:
     """`expression` of nodes and Python scalars, broadcast together."""
     device = device_of(*operands)
-    types = tuple([x.dtype if type(x) is Node else type(x) for x in operands])
-    signature = _resolve(expression, types, default_real(device), device)
+    signature = _resolve(expression, operand_types(operands), default_real(device), device)
     return in_memory_order(lambda *arranged: call(signature, *arranged), *operands)
+
+
+def operand_types(operands: Sequence[Operand]) -> tuple[Any, ...]:
+    """The dtype of each node, and the type of each Python scalar."""
+    return tuple([x.dtype if type(x) is Node else type(x) for x in operands])
 
 
 def generic_dtype(

@@ -13,7 +13,7 @@ from cltensor._core import c_source
 from cltensor._core.c_source import GENERIC, Parameter
 from cltensor._core.dtypes import C_TYPES, DType, compute_dtype, convert_scalar
 from cltensor._core.shapes import Shape, round_up
-from cltensor._ops.custom_expression import build_custom, check_kind, generic_dtype
+from cltensor._ops.custom_expression import build_custom, check_kind, generic_dtype, operand_types
 from cltensor._ops.elementwise import cast
 from cltensor._ops.launch import allocate, dense
 from cltensor._runtime import transfers
@@ -81,8 +81,9 @@ def run_kernel(
     declared: WholeKernel, sizes: Sizes, device: Device, *operands: Operand
 ) -> tuple[Node, ...]:
     """The outputs of `declared`, given one node or Python scalar for each of its inputs."""
-    types = tuple([x.dtype if type(x) is Node else type(x) for x in operands])
-    kernel, generic, room = _prepare(declared, types, default_real(device), device)
+    kernel, generic, room = _prepare(
+        declared, operand_types(operands), default_real(device), device
+    )
     items, group = _launch_size(kernel, sizes)
     working = compute_dtype(generic)
 
@@ -109,8 +110,9 @@ def run_kernel(
         declared.outputs, sizes.shapes, declared.dtypes, strict=True
     ):
         output = allocate(shape, working if dtype is None else dtype, device, sources)
-        if declared.is_zeroed and prod(shape):
-            transfers.clear(device, output.buffer, prod(shape) * output.dtype.itemsize)
+        size = prod(shape) * output.dtype.itemsize
+        if declared.is_zeroed and size:
+            transfers.clear(device, output.buffer, size)
         outputs.append(output)
         arguments[parameter.name], shapes[parameter.name] = output.buffer, shape
     passed = [
@@ -207,5 +209,5 @@ def _measure(parameter: Parameter, shapes: dict[str, Shape]) -> int:
 
 def _scalar(value: Any, parameter: Parameter, generic: DType) -> np.generic:
     dtype = generic if parameter.dtype is None else parameter.dtype
-    scalar: np.generic = np.array(convert_scalar(value, dtype), dtype)[()]
+    scalar: np.generic = dtype.type(convert_scalar(value, dtype))
     return scalar.view(np.uint8) if dtype.kind == "b" else scalar

@@ -144,9 +144,8 @@ class CustomKernel:
         return wrap(outputs[0]) if len(outputs) == 1 else tuple(map(wrap, outputs))
 
     def _sizes(self, declared: WholeKernel, args: Sequence[Any]) -> Sizes:
-        shape, items, group = (
-            rule(*args) if callable(rule) else rule for rule in (self.shape, self.items, self.group)
-        )
+        rules: list[Any] = [self.shape, self.items, self.group]
+        shape, items, group = (rule(*args) if callable(rule) else rule for rule in rules)
         if shape is None:
             shape = next((x.shape for x in args if type(x) is Tensor), None)
             if shape is None:

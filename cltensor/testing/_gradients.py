@@ -78,7 +78,8 @@ def check_gradients(
     with default_device(device), default_dtype(float64):
         variables = [astype(leaves[n], float64, copy=False) for n in varied]
         settings = _Settings(step, rtol, atol, np.random.default_rng(seed))
-        names, current = [paths[n] for n in varied], flat
+        names = [paths[n] for n in varied]
+        current: Flat = flat
         for level in range(1, order + 1):
             results = [on_host(x) for x in current(variables)]
             weights = [_signed(settings.random, x.shape) for x in results]
