@@ -60,10 +60,12 @@ class Pair:
 
 
 def computed(function, *pairs):
-    """A new value. NumPy's is put in C order, as ours is, so that the same reshapes are views."""
+    """A new value. NumPy's is given our order in memory, so that the same reshapes are views."""
+    tensor = function(ct, *(pair.tensor for pair in pairs))
+    order = np.argsort(np.negative(tensor._layout.strides), stable=True)
     with np.errstate(all="ignore"):
-        array = np.array(function(np, *(pair.array for pair in pairs)), order="C")
-    return Pair(function(ct, *(pair.tensor for pair in pairs)), array)
+        array = np.transpose(function(np, *(pair.array for pair in pairs)), order)
+    return Pair(tensor, np.array(array, order="C").transpose(np.argsort(order)))
 
 
 def window(random, have, length):
