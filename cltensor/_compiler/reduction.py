@@ -216,6 +216,7 @@ def _launch(
 ) -> None:
     indices = grid.indices() | {"split": [] if split_axis is None else [Run(splits, (split_axis,))]}
     writer = Writer(draft, work, indices, grid.lanes)
+    writer.is_generic = draft.is_generic
     turns = power_of_two_above(ceil_divide(run_size(grid.reduced), grid.stride))
     on_gpu = draft.traits.kind == "gpu"
     passes = [each for each in passes if each.folds or each.stores]
