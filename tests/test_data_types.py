@@ -33,6 +33,13 @@ def test_astype_copies_moves_and_refuses():
         ct.astype(x * 1j, ct.float32)
 
 
+def test_astype_takes_host_data():
+    converted = ct.astype(np.array([1.5, -2.5]), ct.float32, device=altered(has_float64=False))
+    assert_equal(converted, np.float32([1.5, -2.5]))
+    with pytest.raises(TypeError, match="imaginary"):
+        ct.astype(np.array([1j]), ct.float32)
+
+
 @covers(ct.can_cast, ct.result_type)
 def test_promotion_is_that_of_arithmetic():
     for a, b in itertools.product(DTYPES, repeat=2):

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from cltensor._api.arguments import device_for
 from cltensor._conversion import check_keeps_imaginary, from_data
 from cltensor._core.dtypes import (
     DOUBLE_PRECISION,
@@ -18,7 +19,7 @@ from cltensor._core.dtypes import (
 from cltensor._ops import elementwise
 from cltensor._ops.ordering import in_memory_order
 from cltensor._runtime.selection import DeviceLike, check_dtype, default_real, resolve_device
-from cltensor._tensor import Tensor, check_tensor, wrap
+from cltensor._tensor import Tensor, TensorLike, wrap
 
 __all__ = ["astype", "can_cast", "finfo", "iinfo", "isdtype", "result_type"]
 
@@ -62,19 +63,18 @@ class IntegerInfo:
 
 
 def astype(
-    x: Tensor, dtype: DType, /, *, copy: bool = True, device: DeviceLike | None = None
+    x: TensorLike, dtype: DType, /, *, copy: bool = True, device: DeviceLike | None = None
 ) -> Tensor:
     """`x` converted to `dtype`, on `device`; `x` itself if nothing changes and `copy` is false.
 
     Floats become integers by dropping the fraction. Complex values become only complex or boolean
     ones: take `real` or `abs` first.
     """
-    source = check_tensor(x).device
-    target = source if device is None else resolve_device(device)
+    target = device_for(x) if device is None else resolve_device(device)
     dtype = check_dtype(dtype, target)
-    check_keeps_imaginary(x.dtype, dtype)
-    if target is not source:
+    if type(x) is not Tensor or target is not x.device:
         return wrap(from_data(x, dtype, target))
+    check_keeps_imaginary(x.dtype, dtype)
     if not copy and dtype == x.dtype:
         return x
     return wrap(in_memory_order(partial(elementwise.copy, dtype=dtype), x._read()))
