@@ -1,9 +1,11 @@
 """Every public function: small and large, and on contiguous, stepped and transposed inputs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from itertools import starmap
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+from benchmarks import habits
 from benchmarks.harness import Case, Input, Row
 
 _SMALL_SIDE = 32
@@ -90,6 +92,8 @@ class Call(NamedTuple):
     run: Callable[..., Any]
     #: In epsilons; see `Case`.
     tolerance: float | None = 100
+    #: The peers to compare with, if not all.
+    only: Sequence[str] | None = None
 
 
 def _flat(xp: Any, x: Any) -> Any:
@@ -245,23 +249,27 @@ def _cases(side: int, row_of: Callable[[str], Row]) -> Iterator[Case]:
 
             instead = {"torch": lambda xp, n=n, draw=in_torch: draw(xp, n)}
             yield Case(row, f"random.{name}", run, (), instead, tolerance=None)
-    for name, run in _FREE.items():
+    for name, run in (_FREE | habits.FREE).items():
         row = Row("views and metadata", None)
         yield Case(row, name, run, [Input((side, side))], tolerance=None, only=())
 
 
-def _calls() -> Iterator[Call]:
-    for kinds, names in PLAIN.items():
+def _named(plain: dict[str, str], over_axes: dict[str, str]) -> Iterator[Call]:
+    for kinds, names in plain.items():
         for name in names.split():
             get = attrgetter(name)
             label = f"{name} complex" if "c" in kinds and "fft" not in name else name
             yield Call(label, kinds, lambda xp, *x, get=get: get(xp)(*x))
-    for kinds, names in OVER_AXES.items():
+    for kinds, names in over_axes.items():
         for name in names.split():
             for axis in (0, 1):
                 get = attrgetter(name)
                 run = lambda xp, x, get=get, axis=axis: get(xp)(x, axis=axis)  # noqa: E731
                 yield Call(f"{name} axis {axis}", kinds, run)
+
+
+def _calls() -> Iterator[Call]:
+    yield from _named(PLAIN, OVER_AXES)
     for axis in (0, 1):
         yield Call(
             f"argsort axis {axis}", "f", lambda xp, x, a=axis: xp.argsort(x, axis=a, stable=True)
@@ -269,6 +277,8 @@ def _calls() -> Iterator[Call]:
     for name in ("sum", "mean", "min", "max", "argmin", "argmax", "var", "std"):
         yield Call(name, "u", lambda xp, x, name=name: getattr(xp, name)(x, axis=1))
     yield from _OTHERS
+    for call in (*_named(habits.PLAIN, habits.OVER_AXES), *starmap(Call, habits.OTHERS)):
+        yield call._replace(only=("numpy", "cupy"))  # PyTorch's namesakes have other meanings.
 
 
 def _case(row: Row, call: Call, side: int, layout: str) -> Case:
@@ -282,4 +292,5 @@ def _case(row: Row, call: Call, side: int, layout: str) -> Case:
         inputs,
         prepare=lambda _, x: view(x),
         tolerance=call.tolerance,
+        only=call.only,
     )

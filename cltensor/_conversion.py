@@ -1,8 +1,10 @@
 """Makes a node of whatever a user has: host data of any kind, or lists that hold tensors."""
 
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from cltensor._compiler.graph import Node
@@ -12,7 +14,7 @@ from cltensor._core.shapes import MAX_RANK
 from cltensor._dlpack import import_to_host
 from cltensor._handle import Handle
 from cltensor._ops.elementwise import apply, cast
-from cltensor._ops.host import from_host, from_object, to_host
+from cltensor._ops.host import NO_MASK, from_host, from_object, to_host
 from cltensor._ops.primitives import REAL
 from cltensor._ops.rearrange import stack
 from cltensor._runtime.device import Device
@@ -32,6 +34,7 @@ def from_data(data: Any, dtype: DType | None, device: Device) -> Node:
     if isinstance(data, list | tuple):
         if device_within(data) is not None:
             return stack([from_data(item, dtype, device) for item in data], 0)
+        _check_items(data)
     elif isinstance(data, bytes):
         data = memoryview(data)  # NumPy would take it for a string.
     elif hasattr(data, "__dlpack__") and not hasattr(data, "__array__"):
@@ -81,6 +84,20 @@ def device_within(data: Any, depth: int = 0) -> Device | None:
             if (device := device_within(item, depth + 1)) is not None:
                 return device
     return None
+
+
+def _check_items(data: Sequence[Any]) -> None:
+    """NumPy would parse strings, take `None` for NaN, and drop masks."""
+    kinds = set(map(type, data))
+    for kind in kinds:
+        if issubclass(kind, np.ma.MaskedArray):
+            raise TypeError(NO_MASK)
+        if issubclass(kind, str | bytes | None):
+            raise TypeError(f"{kind.__name__} items are not supported: tensors hold numbers")
+    if any(issubclass(kind, list | tuple) for kind in kinds):
+        for item in data:
+            if isinstance(item, list | tuple):
+                _check_items(item)
 
 
 def check_keeps_imaginary(source: DType, target: DType) -> None:

@@ -1,7 +1,7 @@
 """NumPy's array methods and dispatch protocols, each of which hands over to a function."""
 
 from collections.abc import Callable, Collection, Mapping
-from typing import Any, Concatenate, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar, cast
 
 import numpy as np
 
@@ -13,15 +13,19 @@ from cltensor._readout import Readable
 T = TypeVar("T")
 
 
-def _method(name: str) -> Callable[Concatenate[T, ...], T]:
+class _Method(Protocol):
+    def __get__(self, instance: T, owner: Any = None, /) -> Callable[..., T]: ...
+
+
+def _method(name: str) -> _Method:
     key = f"numpy.{name}"
 
-    def method(self: T, /, *args: Any, **kwargs: Any) -> Any:
+    def method(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         return FUNCTIONS[key](self, *args, **kwargs)
 
     method.__name__, method.__qualname__ = name, f"Tensor.{name}"
     method.__doc__ = f"`cltensor.{name}(self, ...)`."
-    return method
+    return cast(_Method, method)
 
 
 class NumPyMethods(Readable):
@@ -49,7 +53,6 @@ class NumPyMethods(Readable):
     mean = _method("mean")
     min = _method("min")
     prod = _method("prod")
-    put = _method("put")
     ravel = _method("ravel")
     repeat = _method("repeat")
     round = _method("round")
@@ -118,6 +121,10 @@ class NumPyMethods(Readable):
     def nonzero(self) -> tuple[Self, ...]:
         """`cltensor.nonzero(self)`."""
         return FUNCTIONS["numpy.nonzero"](self)  # type: ignore[no-any-return]
+
+    def put(self, indices: Any, values: Any, mode: str = "raise") -> None:
+        """`cltensor.put(self, indices, values, mode)`."""
+        FUNCTIONS["numpy.put"](self, indices, values, mode)
 
     def reshape(self, *shape: ShapeLike, order: str = "C", copy: bool | None = None) -> Self:
         """`cltensor.reshape(self, shape)`. The lengths may be separate arguments."""

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Literal, TypeAlias
 
+from cltensor._api.arguments import node_of, tensor
 from cltensor._api.manipulation import roll
 from cltensor._compiler.graph import Node
 from cltensor._compiler.primitive import Signature
@@ -20,7 +21,7 @@ from cltensor._ops.elementwise import call, cast, copy
 from cltensor._ops.fourier import RealSide, transform
 from cltensor._ops.views import coordinate
 from cltensor._runtime.selection import DeviceLike, check_dtype, default_real, resolve_device
-from cltensor._tensor import Tensor, check_tensor, read, wrap
+from cltensor._tensor import Tensor, TensorLike, wrap
 
 __all__ = [
     "fft",
@@ -50,101 +51,107 @@ _Integers: TypeAlias = Sequence[int] | None
 _FORWARD_POWER = {"backward": 0.0, None: 0.0, "ortho": 0.5, "forward": 1.0}
 
 
-def fft(x: Tensor, /, *, n: int | None = None, axis: int = -1, norm: _Norm = "backward") -> Tensor:
+def fft(x: TensorLike, /, n: int | None = None, axis: int = -1, norm: _Norm = "backward") -> Tensor:
     """The discrete Fourier transform along `axis`, of `x` cut or padded with zeros to `n`."""
-    return wrap(_along(read(x), n, axis, norm, False))
+    return wrap(_along(node_of(x), n, axis, norm, False))
 
 
-def ifft(x: Tensor, /, *, n: int | None = None, axis: int = -1, norm: _Norm = "backward") -> Tensor:
+def ifft(
+    x: TensorLike, /, n: int | None = None, axis: int = -1, norm: _Norm = "backward"
+) -> Tensor:
     """The inverse of `fft` along `axis`, of `x` cut or padded with zeros to `n`."""
-    return wrap(_along(read(x), n, axis, norm, True))
+    return wrap(_along(node_of(x), n, axis, norm, True))
 
 
-def rfft(x: Tensor, /, *, n: int | None = None, axis: int = -1, norm: _Norm = "backward") -> Tensor:
+def rfft(
+    x: TensorLike, /, n: int | None = None, axis: int = -1, norm: _Norm = "backward"
+) -> Tensor:
     """The first `n // 2 + 1` elements of `fft` of real `x`. The rest are their conjugates."""
-    return wrap(_along(read(x), n, axis, norm, False, "input"))
+    return wrap(_along(node_of(x), n, axis, norm, False, "input"))
 
 
 def irfft(
-    x: Tensor, /, *, n: int | None = None, axis: int = -1, norm: _Norm = "backward"
+    x: TensorLike, /, n: int | None = None, axis: int = -1, norm: _Norm = "backward"
 ) -> Tensor:
     """The real signal of length `n` whose `rfft` is `x`. `n` is `2 * (len - 1)` unless given."""
-    return wrap(_along(read(x), n, axis, norm, True, "output"))
+    return wrap(_along(node_of(x), n, axis, norm, True, "output"))
 
 
-def hfft(x: Tensor, /, *, n: int | None = None, axis: int = -1, norm: _Norm = "backward") -> Tensor:
+def hfft(
+    x: TensorLike, /, n: int | None = None, axis: int = -1, norm: _Norm = "backward"
+) -> Tensor:
     """The real spectrum, of length `n`, of the Hermitian signal whose first half is `x`.
 
     `n` is `2 * (len - 1)` unless given.
     """
-    return wrap(_along(read(x), n, axis, norm, False, "output"))
+    return wrap(_along(node_of(x), n, axis, norm, False, "output"))
 
 
 def ihfft(
-    x: Tensor, /, *, n: int | None = None, axis: int = -1, norm: _Norm = "backward"
+    x: TensorLike, /, n: int | None = None, axis: int = -1, norm: _Norm = "backward"
 ) -> Tensor:
     """The inverse of `hfft`: the first `n // 2 + 1` elements of `ifft` of real `x`."""
-    return wrap(_along(read(x), n, axis, norm, True, "input"))
+    return wrap(_along(node_of(x), n, axis, norm, True, "input"))
 
 
 def fftn(
-    x: Tensor, /, *, s: _Integers = None, axes: _Integers = None, norm: _Norm = "backward"
+    x: TensorLike, /, s: _Integers = None, axes: _Integers = None, norm: _Norm = "backward"
 ) -> Tensor:
     """`fft` along each of `axes`, or of all axes, with the lengths `s`. -1 keeps a length."""
-    return wrap(_over(read(x), s, axes, norm, False))
+    return wrap(_over(node_of(x), s, axes, norm, False))
 
 
 def ifftn(
-    x: Tensor, /, *, s: _Integers = None, axes: _Integers = None, norm: _Norm = "backward"
+    x: TensorLike, /, s: _Integers = None, axes: _Integers = None, norm: _Norm = "backward"
 ) -> Tensor:
     """The inverse of `fftn`."""
-    return wrap(_over(read(x), s, axes, norm, True))
+    return wrap(_over(node_of(x), s, axes, norm, True))
 
 
 def rfftn(
-    x: Tensor, /, *, s: _Integers = None, axes: _Integers = None, norm: _Norm = "backward"
+    x: TensorLike, /, s: _Integers = None, axes: _Integers = None, norm: _Norm = "backward"
 ) -> Tensor:
     """`fftn` of real `x`, with only the half that `rfft` keeps along the last of `axes`."""
-    return wrap(_over(read(x), s, axes, norm, False, "input"))
+    return wrap(_over(node_of(x), s, axes, norm, False, "input"))
 
 
 def irfftn(
-    x: Tensor, /, *, s: _Integers = None, axes: _Integers = None, norm: _Norm = "backward"
+    x: TensorLike, /, s: _Integers = None, axes: _Integers = None, norm: _Norm = "backward"
 ) -> Tensor:
     """The real signal, with the lengths `s` along `axes`, whose `rfftn` is `x`."""
-    return wrap(_over(read(x), s, axes, norm, True, "output"))
+    return wrap(_over(node_of(x), s, axes, norm, True, "output"))
 
 
 def fft2(
-    x: Tensor, /, *, s: _Integers = None, axes: _Integers = (-2, -1), norm: _Norm = "backward"
+    x: TensorLike, /, s: _Integers = None, axes: _Integers = (-2, -1), norm: _Norm = "backward"
 ) -> Tensor:
     """`fftn`, by default over the last two axes. NumPy has this; the standard does not."""
     return fftn(x, s=s, axes=axes, norm=norm)
 
 
 def ifft2(
-    x: Tensor, /, *, s: _Integers = None, axes: _Integers = (-2, -1), norm: _Norm = "backward"
+    x: TensorLike, /, s: _Integers = None, axes: _Integers = (-2, -1), norm: _Norm = "backward"
 ) -> Tensor:
     """The inverse of `fft2`."""
     return ifftn(x, s=s, axes=axes, norm=norm)
 
 
 def rfft2(
-    x: Tensor, /, *, s: _Integers = None, axes: _Integers = (-2, -1), norm: _Norm = "backward"
+    x: TensorLike, /, s: _Integers = None, axes: _Integers = (-2, -1), norm: _Norm = "backward"
 ) -> Tensor:
     """`rfftn`, by default over the last two axes. NumPy has this; the standard does not."""
     return rfftn(x, s=s, axes=axes, norm=norm)
 
 
 def irfft2(
-    x: Tensor, /, *, s: _Integers = None, axes: _Integers = (-2, -1), norm: _Norm = "backward"
+    x: TensorLike, /, s: _Integers = None, axes: _Integers = (-2, -1), norm: _Norm = "backward"
 ) -> Tensor:
     """The inverse of `rfft2`."""
     return irfftn(x, s=s, axes=axes, norm=norm)
 
 
 def fftfreq(
-    n: int, /, *, d: float = 1.0, dtype: DType | None = None, device: DeviceLike | None = None
+    n: int, /, d: float = 1.0, *, dtype: DType | None = None, device: DeviceLike | None = None
 ) -> Tensor:
     """The frequency of each element of `fft`'s result, for `n` samples that are `d` apart."""
     n = _check_length(n)
@@ -152,19 +159,19 @@ def fftfreq(
 
 
 def rfftfreq(
-    n: int, /, *, d: float = 1.0, dtype: DType | None = None, device: DeviceLike | None = None
+    n: int, /, d: float = 1.0, *, dtype: DType | None = None, device: DeviceLike | None = None
 ) -> Tensor:
     """The frequency of each element of `rfft`'s result, for `n` samples that are `d` apart."""
     n = _check_length(n)
     return wrap(_frequencies(n, n // 2 + 1, n + 1, d, dtype, device))
 
 
-def fftshift(x: Tensor, /, *, axes: int | Sequence[int] | None = None) -> Tensor:
+def fftshift(x: TensorLike, /, axes: int | Sequence[int] | None = None) -> Tensor:
     """`x` rolled so that the zero frequency is in the middle of `axes`, or of all axes."""
     return _shift(x, axes, 1)
 
 
-def ifftshift(x: Tensor, /, *, axes: int | Sequence[int] | None = None) -> Tensor:
+def ifftshift(x: TensorLike, /, axes: int | Sequence[int] | None = None) -> Tensor:
     """The inverse of `fftshift`. The two differ along axes of odd length."""
     return _shift(x, axes, -1)
 
@@ -239,6 +246,7 @@ def _frequency(dtype: DType) -> Signature:
     return Signature("frequency", (int64, int64, int64, dtype), dtype, expression)
 
 
-def _shift(x: Tensor, axes: int | Sequence[int] | None, direction: int) -> Tensor:
-    chosen = check_axes(axes, check_tensor(x).ndim)
+def _shift(x: TensorLike, axes: int | Sequence[int] | None, direction: int) -> Tensor:
+    x = tensor(x)
+    chosen = check_axes(axes, x.ndim)
     return roll(x, tuple(direction * (x.shape[axis] // 2) for axis in chosen), axis=chosen)

@@ -70,7 +70,7 @@ class Ufunc:
 
     def __init__(self, function: Callable[..., Tensor]) -> None:
         self._function = function
-        functools.update_wrapper(self, function)
+        functools.update_wrapper(self, function)  # type: ignore[arg-type]
 
     def __repr__(self) -> str:
         return f"<ufunc cltensor.{self.__name__}>"

@@ -10,6 +10,7 @@ from cltensor._api.manipulation import stack, tile
 from cltensor._api.searching import nonzero, searchsorted, where
 from cltensor._core.dtypes import int64
 from cltensor._core.shapes import ShapeLike, ceil_divide, check_axis, check_shape
+from cltensor._indexing import index_along
 from cltensor._numpy.common import guarded, promoted
 from cltensor._ops.nonzero import unravel
 from cltensor._tensor import Tensor, TensorLike, as_tensor, wrap
@@ -77,18 +78,19 @@ def choose(
 def put(a: Tensor, ind: TensorLike, v: TensorLike, mode: str = "raise") -> None:
     """Overwrite the elements at the C-order positions `ind` with `v`, repeated as needed."""
     check_out(a)._check_writable()
-    positions = _as_indices(as_tensor(ind, a.device)).reshape(-1)
     flat = a.reshape(-1)
-    flat[positions if mode == "raise" else confined(positions, a.size, mode)] = cycled(
-        a._written(v), len(positions)
-    )
+    if mode == "raise":
+        positions = wrap(index_along(ind, flat._read(), 0)[0])
+    else:
+        positions = confined(as_tensor(ind, a.device), a.size, mode)
+    flat[positions.reshape(-1)] = cycled(a._written(v), positions.size)
     if flat._cell is not a._cell:
         a[...] = flat.reshape(a.shape)
 
 
 def put_along_axis(arr: Tensor, indices: TensorLike, values: TensorLike, axis: int) -> None:
     """Overwrite the elements that `take_along_axis` would read."""
-    chosen = _as_indices(as_tensor(indices, check_out(arr).device))
+    chosen = wrap(index_along(indices, check_out(arr)._read(), axis)[0])
     if chosen.ndim != arr.ndim:
         raise ValueError(f"indices of shape {chosen.shape} need as many axes as {arr.shape} has")
     lines = [arange(length, device=arr.device) for length in arr.shape]

@@ -17,11 +17,13 @@ from cltensor._runtime import profiling, transfers
 from cltensor._runtime.device import Device, lock
 from cltensor._runtime.selection import check_dtype, default_real
 
+NO_MASK = "a tensor has no mask: pass the masked array's .filled(value)"
+
 
 def from_object(data: Any, dtype: DType | None, device: Device) -> Node:
     """A node from anything that NumPy can make an array of."""
     if isinstance(data, np.ma.MaskedArray):
-        raise TypeError("a tensor has no mask: pass the masked array's .filled(value)")
+        raise TypeError(NO_MASK)
     has_own_dtype = not isinstance(data, int | float | complex | list | tuple | np.generic)
     with np.errstate(over="ignore"):
         array = np.asarray(data, None if has_own_dtype else dtype)

@@ -8,6 +8,7 @@ import operator
 from math import prod
 from typing import Literal, NamedTuple
 
+from cltensor._api.arguments import tensors
 from cltensor._compiler.graph import Node
 from cltensor._core.dtypes import compute_dtype, real_dtype
 from cltensor._core.shapes import broadcast_shapes
@@ -77,7 +78,7 @@ def matrix_power(x: Tensor, n: int, /) -> Tensor:
     return wrap(copy(a) if n == 1 else cast(power, a.dtype))
 
 
-def qr(x: Tensor, /, *, mode: Literal["reduced", "complete"] = "reduced") -> QRResult:
+def qr(x: Tensor, /, mode: Literal["reduced", "complete"] = "reduced") -> QRResult:
     """Q with orthonormal columns and an upper triangular R, such that `x == Q @ R`.
 
     For M x N matrices, Q has min(M, N) columns, or M if `mode` is "complete".
@@ -108,6 +109,7 @@ def solve(x1: Tensor, x2: Tensor, /) -> Tensor:
 
     Raises `LinAlgError` if a matrix is singular, and so waits for the device.
     """
+    x1, x2 = tensors((x1, x2))
     a, b = floating(read_squares(x1, "solve")), floating(read(x2))
     size, is_vector = a.shape[-1], len(b.shape) == 1
     if not b.shape or b.shape[-1 if is_vector else -2] != size:

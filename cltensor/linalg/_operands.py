@@ -2,6 +2,7 @@
 
 from numpy.linalg import LinAlgError
 
+from cltensor._api.arguments import node_of
 from cltensor._compiler.evaluation import check
 from cltensor._compiler.graph import Node
 from cltensor._compiler.schedule import evaluate
@@ -11,11 +12,11 @@ from cltensor._core.shapes import Shape
 from cltensor._ops.elementwise import cast
 from cltensor._ops.views import reshape
 from cltensor._runtime.selection import default_real
-from cltensor._tensor import Tensor, read, wrap
+from cltensor._tensor import Tensor, wrap
 
 
 def read_matrices(x: Tensor, name: str) -> Node:
-    node = read(x)
+    node = node_of(x)
     if len(node.shape) < 2:
         raise LinAlgError(f"{name} needs at least two axes, but the shape is {node.shape}")
     return node

@@ -89,7 +89,7 @@ def pinv(x: Tensor, /, *, rtol: float | Tensor | None = None) -> Tensor:
     return wrap(cast(spectra.pseudo_inverse(a, _share(a, rtol)), a.dtype))
 
 
-def svd(x: Tensor, /, *, full_matrices: bool = True) -> SVDResult:
+def svd(x: Tensor, /, full_matrices: bool = True) -> SVDResult:
     """U, the singular values S in descending order, and Vh, with `x == U @ diag(S) @ Vh`.
 
     With `full_matrices`, U and Vh are square. May use the host.
