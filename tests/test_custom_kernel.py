@@ -19,6 +19,7 @@ from support import (
 
 import cltensor as ct
 from cltensor._core import c_source
+from cltensor._runtime import disk_cache
 
 squared_plus = ct.custom_kernel(
     "x * x + y", "x, y", gradient=lambda upstream, _, x, y: (2 * x * upstream, upstream)
@@ -164,7 +165,15 @@ def test_typed_inputs_statements_and_result_dtypes():
         ),
     ],
 )
-def test_a_build_error_comes_from_the_call_and_shows_the_line(options, message):
+@pytest.mark.parametrize("heeds_line_directives", [True, False])
+def test_a_build_error_comes_from_the_call_and_shows_the_line(
+    options, message, heeds_line_directives, monkeypatch
+):
+    def build_as_nvidia(context, device, source, options, build=disk_cache.build_program):
+        return build(context, device, source.replace("#line", "//"), options)
+
+    if not heeds_line_directives:
+        monkeypatch.setattr(disk_cache, "build_program", build_as_nvidia)
     function = ct.custom_kernel(**{"inputs": "x"} | options)
     with pytest.raises(ct.BuildError, match=message):
         function(ct.ones(1000, dtype=ct.float32))
@@ -341,9 +350,11 @@ def test_devices_and_their_dtypes_are_checked():
     [
         "source:2:7: error: no such name\n    2 | y\nsource:1:1: note: declared here",
         "error: source:2:7: no such name",
+        "<kernel>:4:7: error: no such name\n  y\n  ^",
         "error: source:2:7 <Spelling=source:1:9>: no such name",
     ],
 )
 def test_each_drivers_log_is_understood(log):
-    explained = c_source.explain_errors(log, {"source": "x +\n  y"})
+    text = "x +\n  y"
+    explained = c_source.explain_errors(log, c_source.numbered("source", text), {"source": text})
     assert explained == "line 2 of its source: no such name\n    y"

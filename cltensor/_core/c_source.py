@@ -106,17 +106,34 @@ def numbered(label: str, text: str) -> str:
     return f'\n#line 1 "{label}"\n{text}\n#line {last}\n'
 
 
-def explain_errors(log: str, texts: dict[str, str]) -> str:
-    """The errors in a build log, each with its line from the `numbered` texts; or the whole log."""
+def explain_errors(log: str, source: str, texts: dict[str, str]) -> str:
+    """The errors in the build log of `source`, each with its line from the `numbered` texts there.
+
+    If no error is in one of them, it is the whole log.
+    """
     found: dict[str, None] = {}
+    places = _places(source)
     # PoCL puts the severity before the place, and other drivers after it.
-    pattern = r"\b(\w+):(\d+):\d+(?: <[^>]*>)?: (?:(?:fatal )?error: )?(?!note: )(.*)"
+    pattern = r"([^\s:]+):(\d+):\d+(?: <[^>]*>)?: (?:(?:fatal )?error: )?(?!note: )(.*)"
     for label, number, message in re.findall(pattern, log):
+        # NVIDIA's driver ignores `#line`, and counts the lines of the whole source.
+        if not any(label == known for known, _ in places.values()) and not label.endswith(".h"):
+            label, number = places.get(int(number), ("", 0))
         lines = texts.get(label, "").split("\n")
         if label in texts and int(number) <= len(lines):
             quoted = lines[int(number) - 1].strip()
             found[f"line {number} of its {label}: {message}\n    {quoted}"] = None
     return "\n".join(found) or log
+
+
+def _places(source: str) -> dict[int, tuple[str, int]]:
+    """For each line of `source`, the file and the number that its `#line` directives give it."""
+    places, label, shift = {}, "", 0
+    for number, line in enumerate(source.split("\n"), 1):
+        places[number] = label, number + shift
+        if directive := re.fullmatch(r'#line (\d+)(?: "(\w+)")?', line):
+            label, shift = directive[2] or label, int(directive[1]) - number - 1
+    return places
 
 
 def _parse_parameter(text: str) -> Parameter:

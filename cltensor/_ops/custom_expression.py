@@ -96,13 +96,13 @@ def build_custom(
         return build_kernel(device, source, entry)
     except BuildError as error:
         log = str(error.__cause__ or error).replace(suffix, "")
-        explained = c_source.explain_errors(log, texts)
+        explained = c_source.explain_errors(log, error.source, texts)
         if "is ambiguous" in explained:
             explained += (
                 "\nOpenCL's math functions take arguments of one floating type: write a literal as "
                 "(T)0.5, and convert integers first"
             )
-        raise BuildError(f"{device} could not build {title}:\n{explained}") from None
+        raise BuildError(f"{device} could not build {title}:\n{explained}", error.source) from None
 
 
 @cache

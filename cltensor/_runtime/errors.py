@@ -6,4 +6,8 @@ class DeviceError(RuntimeError):
 
 
 class BuildError(DeviceError):
-    """A driver could not compile a kernel."""
+    """A driver could not compile a kernel. `source` is all that it was given, if that is known."""
+
+    def __init__(self, message: str, source: str = "") -> None:
+        super().__init__(message)
+        self.source = source

@@ -150,6 +150,7 @@ def _build(device: Device, source: str) -> cl.Program:
         is_cpu=int(traits.kind == "cpu"),
         vectorises_loops=int(traits.kind == "cpu" and traits.cpu_team == 1),
         has_ptx=int(traits.compute_capability is not None),
+        is_mesa=int(device.handle.platform.name == "rusticl"),
     )
     context = device.queue.context
     try:
@@ -159,7 +160,8 @@ def _build(device: Device, source: str) -> cl.Program:
             if _HOPPER_ONLY in source:
                 program = cl.Program(context, [device.handle], [_retarget(program)]).build()
     except cl.Error as error:
-        raise BuildError(f"{device} could not build a kernel: {error}") from error
+        message = f"{device} could not build a kernel: {error}"
+        raise BuildError(message, prelude + source) from error
     profiling.note("compilations")
     return program
 
