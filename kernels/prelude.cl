@@ -15,6 +15,14 @@
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("unroll")
 
+// Mesa 22 takes `(long)an_int < a_constant` to be always false. It must not see where such a long
+// came from, so it is made to add a zero.
+#if $is_mesa
+#define WIDE(integer) ((long)(integer) + (get_work_dim() >> 8))
+#else
+#define WIDE(integer) ((long)(integer))
+#endif
+
 // float16 is stored as its bits and computed as float, which needs no extension.
 #if HAS_PTX
 INLINE float half_to_float(ushort bits) {

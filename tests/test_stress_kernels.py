@@ -80,8 +80,8 @@ def _checked_launches(monkeypatch, capfd):
     def checked(kernel, items, group, *arguments):
         traits = kernel.device.traits
         assert prod(group or ()) <= traits.max_group_size, kernel.name
-        # NVIDIA has more local memory than it reports, and Mesa 22 counts a kernel's twice.
-        if traits.compute_capability is None and not DEVICE.cuts_loops:
+        # NVIDIA adds to a kernel's local memory and has more than it reports, and Mesa counts it twice.
+        if not (DEVICE.traits.compute_capability or DEVICE.cuts_loops):
             assert kernel.demands()[1] <= (traits.local_bytes or 16384), kernel.name
         sizes = [len(x) if isinstance(x, bytes) else 8 for x in arguments]
         assert sum(sizes) <= traits.max_argument_bytes, kernel.name
@@ -133,6 +133,11 @@ def test_mathematical_functions(device):
     assert_allclose(functional.gelu(ct.asarray(x)) - functional.gelu(ct.asarray(-x)), x)
     halved = ct.custom_kernel("x / 2", inputs="x")
     assert_equal(halved(ct.asarray(x)), x / 2)
+
+
+def test_widened_integers_keep_their_sign(device):
+    n = whole(601, dtype=ct.int32)
+    check(lambda xp, n: n[n] + xp.sign(xp.astype(n, xp.int64)) * (xp.astype(n, xp.int64) // 2), n)
 
 
 @pytest.mark.parametrize(

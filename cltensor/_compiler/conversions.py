@@ -1,6 +1,15 @@
 """OpenCL C for converting between dtypes, and between registers and memory."""
 
-from cltensor._core.dtypes import C_TYPES, DType, float16, float64, real_dtype, uint32, uint64
+from cltensor._core.dtypes import (
+    C_TYPES,
+    DType,
+    float16,
+    float64,
+    int64,
+    real_dtype,
+    uint32,
+    uint64,
+)
 
 
 def convert(value: str, source: DType, target: DType) -> str:
@@ -26,14 +35,14 @@ def convert(value: str, source: DType, target: DType) -> str:
             return f"({value} < 0 ? (ulong)convert_long_sat({value}) : convert_ulong_sat({value}))"
         wide = "long" if target.itemsize == 8 or target == uint32 else "int"
         return f"({name})convert_{wide}_sat({value})"
-    return f"({name}){value}"
+    return f"WIDE({value})" if target == int64 else f"({name}){value}"
 
 
 def rounded(expression: str, dtype: DType) -> str:
     """The result of arithmetic as `dtype` holds it."""
-    return (
-        f"round_to_half({expression})" if dtype == float16 else f"({C_TYPES[dtype]})({expression})"
-    )
+    if dtype == float16:
+        return f"round_to_half({expression})"
+    return f"WIDE(({expression}))" if dtype == int64 else f"({C_TYPES[dtype]})({expression})"
 
 
 def from_memory(value: str, dtype: DType) -> str:

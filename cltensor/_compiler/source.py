@@ -266,7 +266,8 @@ class _Scope:
     def _expression(self, term: Term) -> str:
         arguments = self.writer.arguments
         if isinstance(term, Access):
-            return from_memory(self.element(term), term.dtype)
+            element = self.element(term)
+            return from_memory(element, term.dtype) if term.storage else f"WIDE({element})"
         if isinstance(term, Number):
             return from_memory(arguments.scalar(term), term.dtype)
         if isinstance(term, Fold):
