@@ -21,7 +21,7 @@ def linear():
 
 
 def check_linear(model):
-    y, product = model(np.eye(3, dtype=np.float32), shift=[1, 1, 1, 1])
+    y, product = model(np.eye(3, dtype=">f4"), shift=[1, 1, 1, 1])
     assert_equal(product, W)
     assert_equal(y, W + 1)
 

@@ -80,7 +80,7 @@ def test_pools(data, auto_pad, rank, is_ceiling, counts_padding):
     st.sampled_from(["nearest", "linear", "cubic"]),
     st.sampled_from(["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"]),
     st.sampled_from(["floor", "ceil", "round_prefer_floor", "round_prefer_ceil"]),
-    st.lists(st.sampled_from([0.5, 1, 2, 4]), min_size=2, max_size=2),
+    st.lists(st.sampled_from([0.5, 0.7, 1, 1.7, 2, 4]), min_size=2, max_size=2),
     st.booleans(),
 )
 def test_resizing(mode, coordinates, rounding, scales, is_by_size):
@@ -88,6 +88,16 @@ def test_resizing(mode, coordinates, rounding, scales, is_by_size):
     target = [None, (x.shape * scales).astype(np.int64)] if is_by_size else [scales]
     options = {"coordinate_transformation_mode": coordinates, "nearest_mode": rounding}
     check("Resize", 13, x, None, *target, mode=mode, **options)
+
+
+@pytest.mark.parametrize("rounding", ["floor", "ceil", "round_prefer_floor", "round_prefer_ceil"])
+@pytest.mark.parametrize("coordinates", ["half_pixel", "align_corners", "asymmetric"])
+def test_nearest_pixels_at_scales_that_float32_rounds(coordinates, rounding):
+    options = {"coordinate_transformation_mode": coordinates, "nearest_mode": rounding}
+    for scales in ((1.7, 0.6), (1.2, 2.2), (1 / 3, 1.4)):
+        check("Resize", 13, normal(1, 1, 42, 42), None, reals(1, 1, *scales), **options)
+    for sizes in ((9, 35), (6, 69)):
+        check("Resize", 13, normal(1, 1, 20, 14), None, None, [1, 1, *sizes], **options)
 
 
 bounds = st.sampled_from([-(2**63), -7, -6, -2, 0, 1, 5, 6, 2**62])

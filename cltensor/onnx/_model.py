@@ -104,14 +104,14 @@ class Model:
                 f"the input {name!r} is on {x.device}, but the model is on {self.device}: "
                 "move it with to_device"
             )
-        if declared.dtype is not None and x.dtype.name != declared.dtype.name:
+        if declared.dtype is not None and x.dtype != declared.dtype:
             raise TypeError(
                 f"the input {name!r} is {x.dtype}, but must be {declared}: convert it with astype"
             )
         if not declared._allows(x.shape):
             raise ValueError(f"the input {name!r} has shape {x.shape}, but must be {declared}")
         if name in self._graph.on_host and x.size <= _LARGEST_KEY:
-            array = np.asarray(x, x.dtype.name)
+            array = np.asarray(x)
             return array.tobytes(), array.dtype, array.shape
         return on_device(x)
 
@@ -125,7 +125,7 @@ def _as_array(x: Any, declared: TensorType) -> Any:
     """Python numbers take the declared dtype, unless that would drop a fraction."""
     array = np.asarray(x)
     if hasattr(x, "dtype") or declared.dtype is None:
-        return array
+        return array.astype(array.dtype.newbyteorder("="), copy=False)
     is_whole = array.dtype.kind in "iu" and declared.dtype.kind in "iu"
     if is_whole or not array.size or np.can_cast(array.dtype, declared.dtype, "same_kind"):
         return np.asarray(x, declared.dtype)

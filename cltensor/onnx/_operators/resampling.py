@@ -28,11 +28,13 @@ Coordinates = Literal[
 Rounding = Literal["ceil", "floor", "round_prefer_ceil", "round_prefer_floor"]
 Points = NDArray[np.float64]
 
+#: A point this near to the middle of two pixels is a tie, as in ONNX Runtime.
+_TIE = 1e-6
 _ROUNDINGS: dict[Rounding, Callable[[Points], Points]] = {
     "ceil": np.ceil,
     "floor": np.floor,
-    "round_prefer_ceil": lambda points: np.floor(points + 0.5),
-    "round_prefer_floor": lambda points: np.ceil(points - 0.5),
+    "round_prefer_ceil": lambda points: np.floor(points + 0.5 + _TIE),
+    "round_prefer_floor": lambda points: np.ceil(points - 0.5 - _TIE),
 }
 
 
@@ -67,9 +69,9 @@ class _Axis(NamedTuple):
     start: float = 0.0
     end: float = 1.0
 
-    def points(self, coordinates: Coordinates) -> Points:
+    def points(self, coordinates: Coordinates, dtype: type[np.floating]) -> NDArray[Any]:
         """Where each output pixel lies in the input."""
-        pixels, last = np.arange(self.output, dtype=np.float64), self.length - 1
+        pixels, last = np.arange(self.output, dtype=dtype), self.length - 1
         centres = (pixels + 0.5) / self.scale
         match coordinates:
             case "align_corners":
@@ -120,7 +122,9 @@ def resize(
     for at, axis in zip(chosen, resized, strict=True):
         if axis == _Axis(axis.length, axis.length, 1.0):
             continue
-        points = axis.points(coordinate_transformation_mode)
+        # A scale is a float32. In float64, 17 / 1.7 would fall just short of pixel 10.
+        precision = np.float32 if mode == "nearest" else np.float64
+        points = axis.points(coordinate_transformation_mode, precision).astype(np.float64)
         if mode == "nearest":
             result = _take(result, _ROUNDINGS[nearest_mode](points), at)
         else:
