@@ -77,7 +77,11 @@ def _propagate_faults(sketch: Sketch) -> list[tuple[Fault, ...]]:
     by_entry: list[tuple[Fault, ...]] = []
     for op, _, _, operands in sketch.entries:
         if op is None:
-            by_entry.append(next(inputs).faults)
+            found = next(inputs).faults
         else:
-            by_entry.append(joined(by_entry[at] for at in operands if at != NUMBER))
+            found = ()
+            for at in operands:
+                if at != NUMBER and (more := by_entry[at]) and more is not found:
+                    found = joined((found, more)) if found else more
+        by_entry.append(found)
     return [f for f, entry in zip(by_entry, sketch.entries, strict=True) if entry[0] is not None]

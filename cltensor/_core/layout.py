@@ -52,13 +52,7 @@ class Layout(NamedTuple):
         return Layout(*_permuted(self.shape, self.strides, as_integers(axes)), self.offset)
 
     def broadcast(self, shape: Shape) -> "Layout":
-        added = len(shape) - len(self.shape)
-        if added < 0 or any(
-            n not in (1, m) for n, m in zip(self.shape, shape[added:], strict=True)
-        ):
-            raise ValueError(f"shape {self.shape} cannot be broadcast to {shape}")
-        kept = (0 if n == 1 else stride for n, stride in zip(self.shape, self.strides, strict=True))
-        return Layout(check_shape(shape), (0,) * added + tuple(kept), self.offset)
+        return Layout(*_broadcast(self.shape, self.strides, as_integers(shape)), self.offset)
 
     def reshape(self, shape: Shape) -> "Layout | None":
         """The same elements in the same order under `shape`, if strides can express that."""
@@ -116,6 +110,15 @@ def _permuted(shape: Shape, strides: tuple[int, ...], axes: tuple[int, ...]) -> 
     if len(order) != len(shape):
         raise ValueError(f"axes {axes} must name every axis of a tensor of shape {shape}")
     return tuple(shape[axis] for axis in order), tuple(strides[axis] for axis in order)
+
+
+@lru_cache(4096)
+def _broadcast(own: Shape, strides: tuple[int, ...], shape: Shape) -> tuple[Shape, Shape]:
+    added = len(shape) - len(own)
+    if added < 0 or any(n not in (1, m) for n, m in zip(own, shape[added:], strict=True)):
+        raise ValueError(f"shape {own} cannot be broadcast to {shape}")
+    kept = (0 if n == 1 else stride for n, stride in zip(own, strides, strict=True))
+    return check_shape(shape), (0,) * added + tuple(kept)
 
 
 def _runs(layout: Layout) -> list[tuple[int, int]]:

@@ -1,6 +1,7 @@
 """Walks a journal backward, and sums the gradients that reach each variable."""
 
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 from math import prod
 from typing import Any
 
@@ -90,16 +91,16 @@ class _Sums:
             add_at(self._changeable(variable), rest, picks, cast(values, variable.dtype), name)
             return
         assert type(gradient) is Node
-        if not layout.size:
+        if 0 in layout.shape:
+            return
+        is_alike = gradient.shape == variable.shape and gradient.dtype == variable.dtype
+        if is_alike and layout == contiguous(variable.shape):
+            self._add_whole(variable, gradient)
             return
         gradient, layout = _in_memory_order(_fitted(gradient, layout, variable), layout)
         if layout.is_contiguous and layout.size == prod(variable.shape):
-            gradient = reshape(gradient, variable.shape)
-            if cell := self._cells.get(variable):
-                cell._node = binary(ADD, cell._node, gradient)
-            else:
-                self._cells[variable] = _cell(gradient)
-        elif _may_overlap(layout):
+            self._add_whole(variable, reshape(gradient, variable.shape))
+        elif layout.may_overlap:
             index = Pick(positions(layout, variable.device), prod(variable.shape), 1, True)
             self.add(place, Picked(Layout((), ()), [index], gradient, "gradient"))
         else:
@@ -108,6 +109,12 @@ class _Sums:
             if not is_first:
                 gradient = binary(ADD, view(cell._node, layout), gradient)
             write(cell, layout, gradient)
+
+    def _add_whole(self, variable: Variable, gradient: Node) -> None:
+        if cell := self._cells.get(variable):
+            cell._node = binary(ADD, cell._node, gradient)
+        else:
+            self._cells[variable] = _cell(gradient)
 
     def _add_all(self, inputs: Sequence[Place | None], gradients: Sequence[Any]) -> None:
         for place, gradient in zip(inputs, gradients, strict=False):
@@ -143,6 +150,7 @@ def _fitted(gradient: Node, layout: Layout, variable: Variable) -> Node:
     return reshape(cast(gradient, variable.dtype), shape)
 
 
+@lru_cache(1024)
 def _distinct_shape(layout: Layout) -> Shape:
     return tuple([n if step else 1 for n, step in zip(layout.shape, layout.strides, strict=True)])
 
@@ -157,12 +165,3 @@ def _in_memory_order(gradient: Node, layout: Layout) -> tuple[Node, Layout]:
         gradient = select(gradient, tuple([slice(None, None, -1 if s < 0 else 1) for s in strides]))
     order = sorted(range(len(shape)), key=lambda axis: -abs(strides[axis]))
     return permute(gradient, order), Layout(shape, tuple(map(abs, strides)), offset).permute(order)
-
-
-def _may_overlap(layout: Layout) -> bool:
-    reach = 0
-    for length, stride in zip(layout.shape[::-1], layout.strides[::-1], strict=True):
-        if length > 1 and stride <= reach:
-            return True
-        reach += stride * (length - 1)
-    return False

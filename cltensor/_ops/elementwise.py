@@ -45,22 +45,36 @@ def binary(primitive: Primitive, a: Any, b: Any) -> Node:
 
 def call(signature: Signature, *operands: Any) -> Node:
     """`signature` of nodes of any dtype and Python scalars, at least one of them a node."""
+    device, weight = None, 1
+    shape: Shape = ()
+    for x, (lowest, highest) in zip(operands, signature.ranges, strict=False):
+        if type(x) is Node:
+            weight += x.weight
+            if device is None:
+                device, shape = x.device, x.shape
+                continue
+            if x.device is not device:
+                device_of(*operands)
+            if x.shape != shape:
+                shape = broadcast_shapes(shape, x.shape)
+        elif type(x) is complex or not (lowest < highest and lowest <= x <= highest):
+            return _call_converting(signature, operands)
+    device = device or device_of(*operands)
+    return record(signature, operands, shape, signature.dtype, device, weight)
+
+
+def _call_converting(signature: Signature, operands: tuple[Operand, ...]) -> Node:
+    """`call`, where a scalar must first be checked, rounded or made a complex node."""
     device = device_of(*operands)
-    shape = None
-    weight = 1
-    checked = list(operands)
-    for position, x in enumerate(operands):
-        if type(x) is not Node:
-            lowest, highest = signature.ranges[position]
-            if lowest < highest and type(x) is not complex and lowest <= x <= highest:
-                continue
-            x = checked[position] = _scalar_operand(x, signature.operands[position], device)
-            if type(x) is not Node:
-                continue
-        weight += x.weight
-        shape = x.shape if shape is None or shape == x.shape else broadcast_shapes(shape, x.shape)
-    assert shape is not None
-    return record(signature, tuple(checked), shape, signature.dtype, device, weight)
+    checked = tuple(
+        [
+            x if isinstance(x, Node) else _scalar_operand(x, dtype, device)
+            for x, dtype in zip(operands, signature.operands, strict=True)
+        ]
+    )
+    nodes = [x for x in checked if type(x) is Node]
+    shape, weight = broadcast_shapes(*[x.shape for x in nodes]), 1 + sum([x.weight for x in nodes])
+    return record(signature, checked, shape, signature.dtype, device, weight)
 
 
 def device_of(*operands: Operand) -> Device:

@@ -10,6 +10,7 @@ from cltensor._compiler.graph import Node, Operand, locate
 from cltensor._compiler.journal import Pullback, missing
 from cltensor._compiler.primitive import Formula, Primitive, Signature
 from cltensor._core.dtypes import DType, compute_dtype
+from cltensor._core.layout import Layout
 from cltensor._ops import primitives
 from cltensor._ops.elementwise import apply, cast, constant, copy
 from cltensor._runtime.device import Device
@@ -61,13 +62,14 @@ def elementwise_pullback(
 ) -> Pullback | None:
     if signature.gradients is None:
         return missing(signature.name)
-    formulas = [f if w else None for f, w in zip(signature.gradients, is_wanted, strict=False)]
+    formulas, needs = _chosen(signature, tuple(is_wanted))
     if not any(formulas):
         return None
-    known = dict(zip(ascii_lowercase, zip(operands, signature.operands, strict=True), strict=False))
-    known["y"] = result, result.dtype
-    names = {name for formula in formulas if formula for name in _names(formula)}
-    saved = {name: (_kept(known[name][0]), known[name][1]) for name in sorted(names)}
+    dtypes = signature.operands
+    saved = {
+        name: (result, result.dtype) if at is None else (_kept(operands[at]), dtypes[at])
+        for name, at in needs
+    }
 
     def pullback(upstream: Node) -> list[Node | None]:
         values = {name: _value(*each, upstream.device) for name, each in saved.items()}
@@ -79,14 +81,26 @@ def elementwise_pullback(
 
 
 @cache
+def _chosen(
+    signature: Signature, is_wanted: tuple[bool, ...]
+) -> tuple[list[Formula | None], list[tuple[str, int | None]]]:
+    """The formulas to evaluate, and each name in them with its operand, or `None` for `y`."""
+    pairs = zip(signature.gradients or (), is_wanted, strict=False)
+    formulas = [formula if is_wanted else None for formula, is_wanted in pairs]
+    names = sorted({name for formula in formulas if formula for name in _names(formula)})
+    return formulas, [(n, None if n == "y" else ascii_lowercase.index(n)) for n in names]
+
+
+@cache
 def _names(formula: Formula) -> tuple[str, ...]:
     return formula.__code__.co_varnames[1 : formula.__code__.co_argcount]
 
 
 def _kept(x: Operand) -> Operand:
     """A small view is kept as a copy, so that a write to the rest need not copy all of it."""
-    is_small = type(x) is Node and 8 * prod(x.shape) <= prod(locate(x)[0].shape)
-    return copy(x) if is_small else x  # type: ignore[arg-type]
+    if type(x) is not Node or type(x.op) is not Layout:
+        return x
+    return copy(x) if 8 * prod(x.shape) <= prod(locate(x)[0].shape) else x
 
 
 def _value(x: Operand, dtype: DType, device: Device) -> Value:

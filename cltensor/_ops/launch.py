@@ -32,11 +32,10 @@ def allocate(shape: Shape, dtype: DType, device: Device, sources: Iterable[Node]
 
     The sources have been evaluated. The node must be filled before anything is recorded from it.
     """
-    faults = joined(locate(source)[0].faults for source in sources)
+    groups = [faults for source in sources if (faults := locate(source)[0].faults)]
+    faults = bounded(joined(groups)) if groups else ()
     with lock:
-        return stored(
-            device.allocate(prod(shape) * dtype.itemsize), shape, dtype, device, bounded(faults)
-        )
+        return stored(device.allocate(prod(shape) * dtype.itemsize), shape, dtype, device, faults)
 
 
 @cache

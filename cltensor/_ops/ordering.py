@@ -6,7 +6,6 @@ from typing import Any
 
 from cltensor._compiler.graph import Node, locate, view
 from cltensor._core.layout import Layout
-from cltensor._ops.views import permute
 
 
 def in_memory_order(record: Callable[..., Node], *operands: Any) -> Node:
@@ -31,13 +30,25 @@ def shared_order(operands: Sequence[Any]) -> tuple[int, ...] | None:
 
 def arranged(x: Node, order: tuple[int, ...]) -> Node:
     """`x` with its axes in `order`, after broadcasting has added any that it lacks."""
-    base, (shape, strides, offset) = locate(x)
-    added = len(order) - len(shape)
-    return view(base, Layout((1,) * added + shape, (0,) * added + strides, offset).permute(order))
+    base, layout = locate(x)
+    return view(base, _arranged(layout, order))
 
 
 def restored(x: Node, order: tuple[int, ...]) -> Node:
-    return permute(x, sorted(range(len(order)), key=order.__getitem__))
+    base, layout = locate(x)
+    return view(base, _restored(layout, order))
+
+
+@lru_cache(1024)
+def _arranged(layout: Layout, order: tuple[int, ...]) -> Layout:
+    shape, strides, offset = layout
+    added = len(order) - len(shape)
+    return Layout((1,) * added + shape, (0,) * added + strides, offset).permute(order)
+
+
+@lru_cache(1024)
+def _restored(layout: Layout, order: tuple[int, ...]) -> Layout:
+    return layout.permute(sorted(range(len(order)), key=order.__getitem__))
 
 
 @lru_cache(1024)

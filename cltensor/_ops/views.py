@@ -1,6 +1,7 @@
 """Rearrangements of a node's elements, which record nothing unless strides cannot express them."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from cltensor._compiler.graph import POSITION, Node, locate, view
 from cltensor._compiler.schedule import record
@@ -50,11 +51,12 @@ def positions(layout: Layout, device: Device) -> Node:
 
     The results must not be negative.
     """
-    reach = sum(
-        max(stride, 0) * (n - 1) for n, stride in zip(layout.shape, layout.strides, strict=True)
-    )
-    length = layout.offset + reach + 1 if layout.size else 0
-    return view(record(POSITION, (), (length,), int64, device, 1), layout)
+    return view(record(POSITION, (), _reached(layout), int64, device, 1), layout)
+
+
+@lru_cache(4096)
+def _reached(layout: Layout) -> Shape:
+    return (layout.span[1] + 1 if layout.size else 0,)
 
 
 def coordinate(shape: Shape, axis: int, device: Device) -> Node:

@@ -3,18 +3,25 @@
 from typing import Literal, TypeAlias
 
 from cltensor._api import statistics
-from cltensor._api.creation import arange
 from cltensor._api.data_types import astype
-from cltensor._api.manipulation import expand_dims, reshape
 from cltensor._api.searching import where
-from cltensor._core.dtypes import DType
+from cltensor._compiler.primitive import Signature
+from cltensor._core.dtypes import DType, bool_, int64
 from cltensor._core.shapes import broadcast_shapes
+from cltensor._ops.elementwise import apply, binary, call, cast
 from cltensor._ops.gather import require
+from cltensor._ops.primitives import EQUAL, WHERE
+from cltensor._ops.reduce import total
+from cltensor._ops.views import coordinate, reshape
 from cltensor._tensor import Tensor, check_tensor, read, wrap
 from cltensor.nn._functions.activations import log_softmax, logsigmoid
 from cltensor.nn._functions.operands import read_real, read_shaped, widen
 
 Reduction: TypeAlias = Literal["mean", "sum", "none"]
+
+#: Whether the target `$a` is one of `$b` classes, or is `$c` and so to be ignored.
+_IS_CLASS = Signature("is_class", (int64,) * 3, bool_, "((ulong)$a < (ulong)$b) | ($a == $c)")
+_COUNTS = Signature("counts", (int64, bool_, int64), bool_, "$b & ($a != $c)")
 
 
 def mse_loss(input: Tensor, target: Tensor, *, reduction: Reduction = "mean") -> Tensor:
@@ -76,36 +83,37 @@ def cross_entropy(
         )
     axis = min(x.ndim - 1, 1)
     classes, spread = x.shape[axis], (x.shape[axis],) + (1,) * (x.ndim - 1 - axis)
-    costs = -log_softmax(x, axis)
+    scores = log_softmax(x, axis)
     if weight is not None:
         factors = read_shaped(name, "weight", weight, (classes,), "one value for each class")
-        weight = reshape(astype(wrap(factors), x.dtype, copy=False), spread)
-        costs = costs * weight
+        weight = wrap(reshape(cast(factors, x.dtype), spread))
+        scores = scores * weight
     even = label_smoothing / max(classes, 1)
     if check_tensor(target).dtype.kind == "f":
         shares = _matching(name, x, target) * (1 - label_smoothing) + even
-        return _reduced(statistics.sum(costs * shares, axis=axis), reduction, dtype)
+        return _reduced(-statistics.sum(scores * shares, axis=axis), reduction, dtype)
 
     places = x.shape[:axis] + x.shape[axis + 1 :]
     if target.dtype.kind not in "iu":
         raise TypeError(f"{name}: targets must be integers or probabilities, not {target.dtype}")
     read_shaped(name, "target", target, places, f"one class for each place in the input {x.shape}")
-    is_valid = (target == ignore_index) | ((target >= 0) & (target < classes))
+    chosen = reshape(read(target), (*places[:axis], 1, *places[axis:]))
     message = f"{name}: a target is not one of the {classes} classes"
-    counts = wrap(require(read(is_valid), IndexError, message)) & (target != ignore_index)
-    labels = reshape(arange(classes, device=x.device), spread)
+    is_valid = require(call(_IS_CLASS, read(target), classes, ignore_index), IndexError, message)
+    counts = wrap(call(_COUNTS, read(target), is_valid, ignore_index))
 
     def at_target(values: Tensor) -> Tensor:  # Unlike a gather, this needs no scatter backward.
-        return statistics.sum(where(labels == expand_dims(target, axis=axis), values, 0), axis=axis)
+        is_target = binary(EQUAL, coordinate(x.shape, axis, x.device), chosen)
+        return wrap(total(apply(WHERE, is_target, read(values), 0), axis, None, keepdims=False))
 
-    losses = at_target(costs)
+    losses = -at_target(scores)
     if label_smoothing:
-        losses = losses * (1 - label_smoothing) + statistics.sum(costs, axis=axis) * even
+        losses = losses * (1 - label_smoothing) - statistics.sum(scores, axis=axis) * even
     losses = where(counts, losses, 0)
     if reduction != "mean":
         return _reduced(losses, reduction, dtype)
-    sizes = astype(counts, x.dtype) if weight is None else where(counts, at_target(weight), 0)
-    return astype(statistics.sum(losses) / statistics.sum(sizes), dtype, copy=False)
+    sizes = counts if weight is None else where(counts, at_target(weight), 0)
+    return astype(statistics.sum(losses) / statistics.sum(sizes, dtype=x.dtype), dtype, copy=False)
 
 
 def _widened(name: str, input: Tensor) -> tuple[Tensor, DType]:

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from cltensor._compiler.graph import Node
 from cltensor._compiler.primitive import Signature
 from cltensor._core.dtypes import int32, int64
-from cltensor._core.shapes import ceil_divide
 from cltensor._ops import reduce
 from cltensor._ops.activations import Activation, activate
-from cltensor._ops.elementwise import apply, binary, call, cast, constant
-from cltensor._ops.gather import take
+from cltensor._ops.elementwise import binary, call, cast, constant
 from cltensor._ops.pooling import pool
-from cltensor._ops.primitives import ADD, DIVIDE, LESS, MINIMUM, MULTIPLY, SUBTRACT, WHERE
+from cltensor._ops.primitives import DIVIDE, MULTIPLY
+from cltensor._ops.resample import Stretch, resample
 from cltensor._ops.views import coordinate, reshape
 from cltensor._tensor import Tensor, wrap
 from cltensor.nn._functions.operands import ChannelLayout, read_real, widen
@@ -19,8 +18,6 @@ from cltensor.nn._functions.windows import Images, Padding, Sizes, Slide, per_ax
 
 #: How much of the window from `$a * $b` to `$a * $b + $c` lies between `$d` and `$e`.
 _OVERLAP = Signature("overlap", (int64,) * 5, int32, "min($a * $b + $c, $e) - max($a * $b, $d)")
-#: Where bin `$a` of `$c` starts in a length of `$b` or, if `$d` is `$b + $c - 1`, where it ends.
-_BIN_EDGE = Signature("bin_edge", (int64,) * 4, int64, "($a * $b + $d) / $c", is_costly=True)
 
 
 def max_pool2d(
@@ -95,7 +92,7 @@ def adaptive_avg_pool2d(
     wanted = [images.lengths[at % 2] if n is None else n for at, n in enumerate(asked)]
     rows, columns = per_axis(name, "output_size", wanted, 2)
     if height % rows or width % columns:
-        means = _bin_means(_bin_means(images.x, 1, rows), 2, columns)
+        means = resample(images.x, "bins", [Stretch(1, height, rows), Stretch(2, width, columns)])
     else:
         bins = (batch, rows, height // rows, columns, width // columns, channels)
         means = reduce.mean(widen(reshape(images.x, bins)), (2, 4), keepdims=False)
@@ -123,20 +120,6 @@ def _counted(total: Node, axis: int, slide: Slide, counts_padding: bool) -> Node
         return constant(slide.size, (), total.dtype, total.device)
     index = coordinate(total.shape, axis, total.device)
     return cast(call(_OVERLAP, index, slide.stride, slide.size, start, end), total.dtype)
-
-
-def _bin_means(x: Node, axis: int, bins: int) -> Node:
-    """Every bin is read at the length of the longest, and what lies past its end is left out."""
-    length, trailing = x.shape[axis], (1,) * (len(x.shape) - 1 - axis)
-    grid = (bins, ceil_divide(length, bins) + 1)
-    number, tap = (coordinate(grid, at, x.device) for at in (0, 1))
-    start = call(_BIN_EDGE, number, length, bins, 0)
-    count = binary(SUBTRACT, call(_BIN_EDGE, number, length, bins, length + bins - 1), start)
-    index = binary(MINIMUM, binary(ADD, start, tap), length - 1)
-    is_inside = reshape(binary(LESS, tap, count), grid + trailing)
-    values = apply(WHERE, is_inside, widen(take(x, index, axis, is_checked=True)), 0.0)
-    total = reduce.total(values, axis + 1, None, keepdims=False)
-    return binary(DIVIDE, total, cast(reshape(count, (bins, *trailing)), total.dtype))
 
 
 def _finish(images: Images, result: Node, activation: Activation) -> Tensor:

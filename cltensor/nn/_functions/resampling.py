@@ -1,57 +1,25 @@
-"""Padding and resizing. Both are loads at computed positions, which fuse into what reads them."""
+"""Padding and resizing."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from functools import partial
 from math import floor, inf
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
 
-from cltensor._compiler.graph import Node, Operand, locate
-from cltensor._compiler.primitive import Primitive, Signature
-from cltensor._core.dtypes import Scalar, bool_, compute_dtype, float32, int64
-from cltensor._core.layout import Layout
+from cltensor._core.dtypes import Scalar
 from cltensor._core.shapes import as_integers, check_shape
 from cltensor._core.slicing import along
-from cltensor._ops.elementwise import apply, binary, call, cast, constant, copy
-from cltensor._ops.gather import gather
-from cltensor._ops.primitives import FLOOR, SUBTRACT, WHERE
-from cltensor._ops.views import coordinate, positions, select
+from cltensor._ops.elementwise import apply, cast, constant, copy
+from cltensor._ops.ordering import in_memory_order
+from cltensor._ops.primitives import WHERE
+from cltensor._ops.resample import Stretch, is_inside, resample
+from cltensor._ops.views import select
 from cltensor._tensor import Tensor, read, wrap
-from cltensor.nn._functions.operands import (
-    ChannelLayout,
-    MemoryOrder,
-    as_real,
-    has_channels_last,
-)
+from cltensor.nn._functions.operands import ChannelLayout, as_real, has_channels_last
 from cltensor.nn._functions.windows import Sizes, per_axis
 
 PadMode: TypeAlias = Literal["constant", "reflect", "replicate", "circular"]
 ResizeMode: TypeAlias = Literal["nearest", "nearest-exact", "linear", "bilinear"]
-
-#: For each mode, the element of a length `$b` that stands at the index `$a`, which may lie outside.
-_SOURCES = {
-    mode: Signature(mode, (int64, int64), int64, expression)
-    for mode, expression in {
-        "constant": "$a",
-        "reflect": "$a < 0 ? -$a : $a < $b ? $a : 2 * ($b - 1) - $a",
-        "replicate": "$a < 0 ? 0 : $a < $b ? $a : $b - 1",
-        "circular": "$a < 0 ? $a + $b : $a < $b ? $a : $a - $b",
-    }.items()
-}
-_IS_INSIDE = Signature("is_inside", (int64, int64, bool_), bool_, "$c & ($a >= 0) & ($a < $b)")
-_MOVE = Signature("move", (int64,) * 3, int64, "$a + $b * $c")
-#: Where output pixel `$a` lies in the input, with a step of `$b` and pixel centres at `$c`.
-_POINT = Primitive("source_point", {"f": "fmax(($a + $c) * $b - $c, 0)"})
-#: In float32 whatever the dtype, because trained networks depend on how PyTorch breaks the ties.
-_NEAREST = Signature(
-    "nearest", (float32,) * 3 + (int64,), int64, "min((long)(($a + $c) * $b), $d - 1)"
-)
-#: The pixel before the point `$a`, or with `$b` the one after it, in a length of `$c`.
-_NEIGHBOUR = Signature("neighbour", (int64,) * 3, int64, "min($a + $b, $c - 1)")
-#: Between the pixels `$a` and `$b`, which are before and after the point `$c`.
-_BLEND = Primitive(
-    "blend",
-    {"f": "$a * (1 - ($c - floor($c))) + $b * ($c - floor($c))"},
-    gradients=(lambda g, c: g * (1 - (c - FLOOR(c))), lambda g, c: g * (c - FLOOR(c))),
-)
+_PAD_MODES = get_args(PadMode)
 
 
 def pad(
@@ -63,16 +31,14 @@ def pad(
     image without the edge in "reflect", the edge in "replicate" and the far side in "circular".
     """
     x, widths = read(input), as_integers(pad)
-    if mode not in _SOURCES:
-        raise ValueError(f"pad: mode must be one of {tuple(_SOURCES)}, not {mode!r}")
+    if mode not in _PAD_MODES:
+        raise ValueError(f"pad: mode must be one of {_PAD_MODES}, not {mode!r}")
     if value and mode != "constant":
         raise ValueError(f"pad: mode {mode!r} takes no value, but got {value}")
     if len(widths) % 2 or len(widths) > 2 * len(x.shape):
         raise ValueError(f"pad: {widths} must be pairs, for at most all the axes of {x.shape}")
-    order = MemoryOrder(x)
-    x = order.enter(x)
-    shape, starts = list(x.shape), {}
-    axes = order.places(reversed(range(len(shape))))
+    shape, stretches = list(x.shape), []
+    axes = reversed(range(len(shape)))
     for axis, before, after in zip(axes, widths[::2], widths[1::2], strict=False):
         length = shape[axis]
         shape[axis] += before + after
@@ -86,19 +52,14 @@ def pad(
                 f"length {length} takes widths up to {widest}, and cannot lose more than it has"
             )
         if before or after:
-            starts[axis] = before
-    fill = constant(0 if value is None else value, (), x.dtype, x.device)
+            stretches.append(Stretch(axis, x.shape[axis], shape[axis], (before,)))
     if 0 in check_shape(shape) or 0 in x.shape:
-        return wrap(order.leave(copy(fill, shape=tuple(shape))))
-    indices = {}
-    is_inside: Operand = True
-    for axis, before in starts.items():
-        index = binary(SUBTRACT, coordinate(tuple(shape), axis, x.device), before)
-        indices[axis] = call(_SOURCES[mode], index, x.shape[axis])
-        if mode == "constant":
-            is_inside = call(_IS_INSIDE, index, x.shape[axis], is_inside)
-    x = _sample(x, indices, is_inside) if indices else copy(x)
-    return wrap(order.leave(x if value is None else apply(WHERE, is_inside, x, fill)))
+        return wrap(constant(0 if value is None else value, tuple(shape), x.dtype, x.device))
+    x = resample(x, mode, stretches) if stretches else in_memory_order(copy, x)
+    if value is None or mode != "constant":
+        return wrap(x)
+    fill = constant(value, (), x.dtype, x.device)
+    return wrap(in_memory_order(partial(apply, WHERE), is_inside(x, stretches), x, fill))
 
 
 def interpolate(
@@ -134,21 +95,18 @@ def interpolate(
     if is_nearest and align_corners is not None:
         raise ValueError(f"interpolate: align_corners does not apply to mode {mode!r}")
     outputs, factors = _output_sizes(lengths, size, scale_factor)
-    order = MemoryOrder(x)
-    x = order.enter(x if is_nearest else as_real("interpolate", x))
-    pixels = {}
-    for at, axis in enumerate(order.places(range(first, first + rank))):
-        length, output = lengths[at], outputs[at]
+    x = x if is_nearest else as_real("interpolate", x)
+    centre, stretches = 0.0 if mode == "nearest" or align_corners else 0.5, []
+    for at, (length, output) in enumerate(zip(lengths, outputs, strict=True)):
         step = 1 / factors[at] if factors and not recompute_scale_factor else length / output
         if align_corners:
             step = (length - 1) / max(output - 1, 1)
         if output != length:
-            shape = (output,) + (1,) * (len(x.shape) - 1 - axis)
-            pixels[axis] = (coordinate(shape, 0, x.device), step)
-    if not pixels:
-        return wrap(order.leave(copy(x)))
-    centre = 0.0 if mode == "nearest" or align_corners else 0.5
-    return wrap(order.leave((_nearest if is_nearest else _blended)(x, pixels, centre)))
+            stretches.append(Stretch(first + at, length, output, (step, centre)))
+    if not stretches:
+        return wrap(in_memory_order(copy, x))
+    resized = resample(x, "nearest" if is_nearest else "linear", stretches)
+    return wrap(resized if resized.dtype == x.dtype else in_memory_order(cast, resized, x.dtype))
 
 
 def _widest_border(mode: PadMode, length: int) -> float:
@@ -171,37 +129,3 @@ def _output_sizes(
     elif size is None or scale_factor is not None:
         raise ValueError("interpolate needs either size or scale_factor, and not both")
     return per_axis("interpolate", "the output size", size, rank), factors
-
-
-def _nearest(x: Node, pixels: Mapping[int, tuple[Node, float]], centre: float) -> Node:
-    indices = {
-        axis: call(_NEAREST, index, step, centre, x.shape[axis])
-        for axis, (index, step) in pixels.items()
-    }
-    return _sample(x, indices)
-
-
-def _blended(x: Node, pixels: Mapping[int, tuple[Node, float]], centre: float) -> Node:
-    """One pass for each axis. The fastest axis needs scattered loads, and is done while small."""
-    dtype = x.dtype
-    for axis, (index, step) in sorted(pixels.items(), reverse=True):
-        # Recorded once for each use, since a value that has several gets a launch of its own.
-        *points, point = (
-            apply(_POINT, cast(index, compute_dtype(dtype)), step, centre) for _ in range(3)
-        )
-        before, after = (
-            _sample(x, {axis: call(_NEIGHBOUR, points[side], side, x.shape[axis])})
-            for side in (0, 1)
-        )
-        x = apply(_BLEND, before, after, point)
-    return cast(x, dtype)
-
-
-def _sample(x: Node, indices: Mapping[int, Node], is_inside: Operand = True) -> Node:
-    """`x` read at `indices` along those axes, and zero where not `is_inside`."""
-    base, (shape, strides, offset) = locate(x)
-    others = tuple([1 if axis in indices else length for axis, length in enumerate(shape)])
-    position = positions(Layout(others, strides, offset), x.device)
-    for axis, index in indices.items():
-        position = call(_MOVE, position, index, strides[axis])
-    return gather(base, position, is_inside)
