@@ -31,6 +31,8 @@ class Input(NamedTuple):
     dtype: str = "float32"
     low: float | None = None
     high: float | None = None
+    #: Takes the namespace and turns this data into what is passed, outside the timed region.
+    view: Callable[[Any, Any], Any] | None = None
 
 
 @dataclass
@@ -55,10 +57,7 @@ class Case:
 
 def measure(case: Case, ours: Library, peers: Sequence[Library]) -> dict[str, Any]:
     def call(library: Library, widen: bool = False) -> Callable[[], Any]:
-        inputs = [_resident(library, spec, seed) for seed, spec in enumerate(case.inputs)]
-        if case.prepare:
-            inputs = [case.prepare(library.xp, x) for x in inputs]
-            library.finish(inputs)
+        inputs = prepared(case, library)
         if widen:
             inputs = [_widened(library, x) for x in inputs]
         run, xp = case.instead.get(library.name, case.run), library.xp
@@ -95,6 +94,17 @@ def measure(case: Case, ours: Library, peers: Sequence[Library]) -> dict[str, An
         "error_epsilons": error,
         "is_right": error is None or error <= case.tolerance,
     }
+
+
+def prepared(case: Case, library: Library) -> list[Any]:
+    """The inputs of `case`, complete on the library's device."""
+    inputs = []
+    for seed, spec in enumerate(case.inputs):
+        x = _resident(library, spec._replace(view=None), seed)
+        view = spec.view or case.prepare
+        inputs.append(view(library.xp, x) if view else x)
+    library.finish(inputs)
+    return inputs
 
 
 def median_seconds(run: Callable[[], Any], finish: Callable[[Any], object]) -> float:

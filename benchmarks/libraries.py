@@ -35,17 +35,20 @@ def ours() -> Library:
     return Library("cltensor", ct.__version__, ct, ct.asarray, np.asarray, finish)
 
 
-def peers(device: ct.Device) -> list[Library]:
+def peers(device: ct.Device, has_cpu_torch: bool = False) -> list[Library]:
     """PyTorch and CuPy beside an NVIDIA GPU, if they are installed; otherwise NumPy."""
     found = []
     if device.traits.compute_capability and find_spec("torch"):
         import torch
 
         if torch.cuda.is_available():
-            found.append(_torch())
+            found.append(_torch("cuda"))
     if device.traits.compute_capability and find_spec("cupy"):
         found.append(_cupy())
-    return found or [Library("numpy", np.__version__, np, np.array, np.asarray, lambda _: None)]
+    if found:
+        return found
+    numpy = Library("numpy", np.__version__, np, np.array, np.asarray, lambda _: None)
+    return [numpy, _torch("cpu")] if has_cpu_torch and find_spec("torch") else [numpy]
 
 
 def leaves(result: Any) -> list[Any]:
@@ -54,18 +57,20 @@ def leaves(result: Any) -> list[Any]:
     return [result]
 
 
-def _torch() -> Library:
+def _torch(device: str) -> Library:
     import torch
 
     torch.backends.cuda.matmul.allow_tf32 = False  # Equal accuracy; also PyTorch's default.
-    torch.set_default_device("cuda")
+    torch.backends.cudnn.allow_tf32 = False
+    if device == "cuda":
+        torch.set_default_device(device)
     return Library(
         "torch",
         torch.__version__,
         array_api_compat.array_namespace(torch.empty(0)),
-        lambda array: torch.from_numpy(array).cuda(),
+        lambda array: torch.from_numpy(array).to(device),
         lambda x: x.detach().resolve_conj().cpu().numpy(),
-        lambda _: torch.cuda.synchronize(),
+        (lambda _: torch.cuda.synchronize()) if device == "cuda" else lambda _: None,
     )
 
 

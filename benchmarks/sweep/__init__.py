@@ -1,0 +1,1 @@
+"""Every function, layer and gradient on freshly drawn inputs, small and large."""
