@@ -80,7 +80,7 @@ def _checked_launches(monkeypatch, capfd):
     def checked(kernel, items, group, *arguments):
         traits = kernel.device.traits
         assert prod(group or ()) <= traits.max_group_size, kernel.name
-        # NVIDIA adds to a kernel's local memory and has more than it reports, and Mesa counts it twice.
+        # NVIDIA has more local memory than it reports, and Mesa counts a kernel's twice.
         if not (DEVICE.traits.compute_capability or DEVICE.cuts_loops):
             assert kernel.demands()[1] <= (traits.local_bytes or 16384), kernel.name
         sizes = [len(x) if isinstance(x, bytes) else 8 for x in arguments]
