@@ -19,6 +19,7 @@ from cltensor._api.execution import evaluate
 from cltensor._api.searching import where
 from cltensor._compiler import tracing
 from cltensor._compiler.graph import Node
+from cltensor._compiler.siblings import SMALL
 from cltensor._core.dtypes import DType, compute_dtype, int64
 from cltensor._tensor import Tensor, wrap
 from cltensor._transforms.trees import named_leaves
@@ -39,7 +40,7 @@ class _Setting:
 
 
 class Optimizer:
-    """Updates parameters in place. A step is one kernel for each, and can be compiled.
+    """Updates parameters in place. A step is at most one kernel for each, and can be compiled.
 
     `params` is a `Module`, its `parameters()` or `named_parameters()`, or any lists, tuples and
     dicts of tensors, all on one device. The state of a float16 parameter is float32.
@@ -98,13 +99,18 @@ class Optimizer:
         dtypes = {compute_dtype(self._parameters[name].dtype) for name in pairs}
         updates = {dtype: self._prepare(dtype) for dtype in sorted(dtypes, key=str)}
         self._steps += 1
+        small: list[Tensor] = []
         for name, gradient in pairs.items():
             parameter, state = self._parameters[name], self._state[name]
             dtype = compute_dtype(parameter.dtype)
             parameter[...] = updates[dtype](
                 astype(parameter, dtype, copy=False), astype(gradient, dtype, copy=False), state
             )
-            evaluate(parameter, *state.values())
+            if parameter.size > SMALL:
+                evaluate(parameter, *state.values())
+            else:  # Evaluated together, these share their launches.
+                small += [parameter, *state.values()]
+        evaluate(*small)
 
     def state_dict(self) -> dict[str, Any]:
         """The settings, the number of steps and the state itself, as `nn.save` takes them."""

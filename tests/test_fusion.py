@@ -294,3 +294,18 @@ def test_a_compiled_function_replays_tiny_expressions_fused():
         result = compiled(x)
     assert counts.launches == 1
     assert_equal(result, np.float32([10, 53, 176]))
+
+
+def test_a_replay_joins_small_kernels_of_one_shape(device):
+    def program(*arrays):
+        doubled = [2 * x + 1 for x in arrays]
+        return [*doubled, doubled[0] - doubled[1][::-1]]
+
+    arrays = [random_array(length, ct.float32, seed) for seed, length in enumerate([9, 9, 700] * 3)]
+    tensors, compiled = [ct.asarray(x) for x in arrays], ct.compile(program)
+    compiled(*tensors)
+    with ct.profile() as counts:
+        results = compiled(*tensors)
+    assert counts.launches <= 3
+    for result, expected in zip(results, program(*arrays), strict=True):
+        assert_equal(result, expected)

@@ -59,7 +59,7 @@ def _draft(
         draft.is_generic, most_operations = True, 1
 
     kernels = fuse(graph, draft.traits, lambda v: draft.allocate(v.size, v.dtype), most_operations)
-    for work in merge_siblings(kernels, graph.input_count, most_operations):
+    for work in merge_siblings(kernels, graph.input_count, most_operations, not spare_tiny):
         _lower(draft, work)
     return graph, draft
 

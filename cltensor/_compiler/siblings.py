@@ -1,6 +1,7 @@
-"""Merges reductions that read the same array, such as its mean and variance, into one kernel.
+"""Merges kernels of which neither uses the other, and which the planner therefore keeps apart.
 
-The planner joins a value only to the kernels that use it, and neither of these uses the other.
+Reductions of one array, such as its mean and variance, then share a pass over it. Small
+elementwise kernels of one shape, such as a model's running statistics, share a launch.
 """
 
 from collections import defaultdict
@@ -11,45 +12,59 @@ from cltensor._compiler.copies import Copies
 from cltensor._compiler.passes import find_passes, is_one_pass
 from cltensor._compiler.terms import Access, Apply, Fold, Pointer, Product, Store, Term, Work
 
+#: Up to this many elements, a launch takes longer than its work.
+SMALL = 1 << 12
 #: Each field of a fold takes registers in every lane, and an array in local memory.
 _MOST_FIELDS = 6
+_MOST_BUFFERS = 32
+_MOST_CANDIDATES = 4
 
 
 def merge_siblings(
-    kernels: Iterable[Work | Copies], input_count: int, most_operations: int
+    kernels: Iterable[Work | Copies], input_count: int, most_operations: int, joins_small: bool
 ) -> list[Work | Copies]:
-    """`kernels`, whose first `input_count` buffers are inputs, with fewer passes over memory."""
+    """`kernels`, whose first `input_count` buffers are inputs, as fewer that do the same.
+
+    Small ones make a new program for each combination, so they are joined only on request.
+    """
     done: list[Work | Copies] = []
-    readers: dict[Hashable, list[Work]] = defaultdict(list)
+    latest: dict[Hashable, list[Work]] = defaultdict(list)
     for kernel in kernels:
         done.append(kernel)
         if not isinstance(kernel, Work) or not _is_movable(kernel, input_count):
             continue
-        points = kernel.size(kernel.kept + kernel.reduced)
-        loads = [t for t in kernel.terms() if isinstance(t, Access) and kernel.reach(t) == points]
-        for earlier in [work for load in loads for work in readers[load.storage]]:
+        families = _families(kernel) if kernel.reduced or joins_small else []
+        for earlier in [work for family in families for work in latest[family]]:
             merged = _merged(earlier, kernel, most_operations)
             if merged is not None and _bring_together(done, earlier):
                 earlier.stores = merged.stores
                 break
         else:
-            for load in loads:
-                readers[load.storage].append(kernel)
+            for family in families:
+                latest[family] = [kernel, *latest[family][: _MOST_CANDIDATES - 1]]
     return done
 
 
 def _is_movable(work: Work, input_count: int) -> bool:
-    """Whether `work` is one plain pass of folds, with no effect but to fill new buffers."""
-    if not work.reduced or min(_written(work)) < input_count:
+    """Whether `work` is one plain pass over its grid, with no effect but to fill new buffers."""
+    if min(_written(work)) < input_count:
         return False
     terms = work.terms()
     has_loop = any(isinstance(term, Fold) and term.loop_axis is not None for term in terms)
     is_plain = not has_loop and not any(isinstance(term, Product | Pointer) for term in terms)
-    return is_plain and is_one_pass(find_passes(work))
+    return is_plain and (not work.reduced or is_one_pass(find_passes(work)))
+
+
+def _families(work: Work) -> list[Hashable]:
+    """What `work` could have in common with another that makes merging them pay."""
+    points = work.size(work.kept + work.reduced)
+    if not work.reduced:
+        return [points] if points <= SMALL else []
+    return [t.storage for t in work.terms() if isinstance(t, Access) and work.reach(t) == points]
 
 
 def _merged(first: Work, second: Work, most_operations: int) -> Work | None:
-    """Both on the grid of `first`, if they reduce alike and fit in one kernel."""
+    """Both on the grid of `first`, if they have the same shape and fit in one kernel."""
     axes: dict[int, int] = {}
     for pair in ((second.kept, first.kept), (second.reduced, first.reduced)):
         old, new = (
@@ -75,7 +90,9 @@ def _merged(first: Work, second: Work, most_operations: int) -> Work | None:
     terms = merged.terms()
     fields = sum(len(term.reducer.dtypes) for term in terms if isinstance(term, Fold))
     operations = sum(isinstance(term, Apply | Fold) for term in terms)
-    return merged if fields <= _MOST_FIELDS and operations <= most_operations else None
+    buffers = len(_read(merged) | _written(merged))
+    fits = fields <= _MOST_FIELDS and operations <= most_operations and buffers <= _MOST_BUFFERS
+    return merged if fits else None
 
 
 def _bring_together(kernels: list[Work | Copies], earlier: Work) -> bool:
