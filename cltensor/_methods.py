@@ -43,8 +43,6 @@ class NumPyMethods(Readable):
     argsort = _method("argsort")
     choose = _method("choose")
     clip = _method("clip")
-    conj = _method("conj")
-    conjugate = _method("conjugate")
     cumprod = _method("cumprod")
     cumsum = _method("cumsum")
     diagonal = _method("diagonal")
@@ -105,6 +103,12 @@ class NumPyMethods(Readable):
     def compress(self, condition: Any, axis: int | None = None) -> Self:
         """`cltensor.compress(condition, self, axis)`."""
         return FUNCTIONS["numpy.compress"](condition, self, axis)  # type: ignore[no-any-return]
+
+    def conj(self) -> Self:
+        """`cltensor.conj(self)`, except that booleans stay booleans."""
+        return self.copy() if self.dtype.kind == "b" else self._call("conj")
+
+    conjugate = conj
 
     def copy(self, order: str = "C") -> Self:
         """A tensor with the same values, that shares no writes with this one."""

@@ -115,13 +115,12 @@ class Readable(Handle):
 
     def __str__(self) -> str:
         check_download_allowed()
-        return format_values(self._read(), " ")
+        return format_values(self._read(), " ") if self.ndim else str(self._on_host()[()])
 
     def __format__(self, spec: str) -> str:
         if self.ndim:
             return format(str(self), spec)
-        with paused():
-            return format(to_host(self._read())[()], spec)
+        return format(self._on_host()[()], spec)
 
     def __bool__(self, /) -> bool:
         """Whether the only element is nonzero."""
@@ -151,6 +150,11 @@ class Readable(Handle):
         """The value of a real 0-d tensor as a Python scalar, rounded."""
         with paused():
             return round(self._scalar(), ndigits)
+
+    def _on_host(self) -> NDArray[Any]:
+        """The data, to make text of, which is no loss to a gradient."""
+        with paused():
+            return to_host(self._read())
 
     def _scalar(self) -> Any:
         if self.ndim:

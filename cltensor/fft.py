@@ -97,7 +97,10 @@ def ihfft(
 def fftn(
     x: TensorLike, /, s: _Integers = None, axes: _Integers = None, norm: _Norm = "backward"
 ) -> Tensor:
-    """`fft` along each of `axes`, or of all axes, with the lengths `s`. -1 keeps a length."""
+    """`fft` along each of `axes`, with the lengths `s`, where -1 keeps a length.
+
+    `axes` defaults to the last `len(s)` axes, or without `s` to all of them.
+    """
     return wrap(_over(node_of(x), s, axes, norm, False))
 
 
@@ -202,7 +205,7 @@ def _over(
     real_side: RealSide = None,
 ) -> Node:
     if axes is None and s is not None:
-        raise ValueError(f"s={s} needs axes as well, to say which axes have those lengths")
+        axes = range(-len(as_integers(s)), 0)
     rank = len(x.shape)
     chosen = range(rank) if axes is None else [check_axis(a, rank) for a in as_integers(axes)]
     lengths: Sequence[int | None] = [None] * len(chosen) if s is None else as_integers(s)

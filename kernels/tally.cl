@@ -2,10 +2,12 @@
 // rows of `bins` counters, which start as zeros and are summed afterwards.
 //
 // With a row to itself, as on a CPU, a work-item takes a run of keys. Otherwise neighbours take
-// neighbouring keys and different rows, so that few of their atomic additions meet. Integer sums do
-// not depend on their order.
+// neighbouring keys, and count in their group's local memory if the bins fit there. If not, they
+// take different rows, so that few of their atomic additions meet. Integer sums do not depend on
+// their order.
 
 #define OWNS_ROW $owns_row
+#define LOCAL_BINS $local_bins
 
 kernel void tally(volatile global uint *counters, global const $key_type *restrict keys,
                   const long count, const long bins, const long rows) {
@@ -16,6 +18,19 @@ kernel void tally(volatile global uint *counters, global const $key_type *restri
     for (long at = item * run; at < end; at++) {
         const ulong key = keys[at];
         if (key < (ulong)bins) row[key]++;
+    }
+#elif LOCAL_BINS
+    local uint shared[LOCAL_BINS];
+    for (int bin = get_local_id(0); bin < bins; bin += get_local_size(0)) shared[bin] = 0;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (long at = item; at < count; at += get_global_size(0)) {
+        const ulong key = keys[at];
+        if (key < (ulong)bins) atomic_inc(shared + key);
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    volatile global uint *row = counters + get_group_id(0) % rows * bins;
+    for (int bin = get_local_id(0); bin < bins; bin += get_local_size(0)) {
+        if (shared[bin]) atomic_add(row + bin, shared[bin]);
     }
 #else
     volatile global uint *row = counters + item % rows * bins;

@@ -122,7 +122,7 @@ def test_printing_and_branching_are_allowed(capsys):
         return x * x * int(x) if x > 0 and x else -x
 
     assert_equal(ct.grad(function)(tensor(3)), floats(18))
-    assert capsys.readouterr().out == "3.\n"
+    assert capsys.readouterr().out == "3.0\n"
 
 
 def test_gradients_follow_a_tensor_to_another_device():

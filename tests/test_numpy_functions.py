@@ -55,7 +55,7 @@ np.power(p, m); np.mod(m, p); np.true_divide(j, 4); np.arctan2(m, p); np.invert(
 np.left_shift(i, 2); np.right_shift(j, 1); np.arcsinh(m); np.conjugate(z); np.bitwise_not(u)
 np.linalg.norm(t); np.linalg.norm(m, 1, 0); np.linalg.norm(t, np.inf, (2, 0), True)
 np.linalg.norm(v, 3); np.linalg.solve(s, v[:3]); np.linalg.inv(s); np.fft.rfft(v, 8)
-np.fft.fft2(m, None, (0, 1))
+np.fft.fftn(t, (2, 5)); np.fft.fft2(m, None, (0, 1))
 """
 UFUNC_METHODS = """
 np.add.reduce(m); np.multiply.reduce(t, (0, 2), keepdims=True); np.maximum.reduce(m, 1, initial=0.1)
@@ -72,15 +72,15 @@ b.all(1); b.any(); m.argmax(0); m.argmin(); m.argsort(); m.cumsum(); m.cumprod(1
 m.clip(max=0.1); m.round(1); t.reshape(4, -1); t.reshape((3, 8), order="F"); t.transpose()
 t.transpose(1, 0, 2); t.transpose((2, 0, 1)); m.T.ravel(); m.flatten("F"); t[:1].squeeze()
 t.swapaxes(0, -1); m.copy(); j.astype(np.float32); m.dot(s); m.take([2, 0], 1); v.repeat(2)
-b.nonzero(); s.trace(); t.diagonal(0, 1, 2); z.conj(); z.real; z.imag; m.real
+b.nonzero(); s.trace(); t.diagonal(0, 1, 2); z.conj(); b.conjugate(); z.real; z.imag; m.real
 m.compress([0, 1, 1], 1); (i % 2).choose([v, w]); np.sort(v).searchsorted(w); m.nbytes; u.itemsize
 """
 FUNCTIONS = """
 np.cbrt(v); np.exp2(v); np.fabs(j); np.fabs(v); np.rint(o); np.rint(i); np.deg2rad(v); np.rad2deg(j)
-np.degrees(h); np.fmax(g, m); np.fmin(0.35, g); np.fmod(m, p); np.fmod(j, -5); np.fmod(j, j[::-1])
-np.heaviside(o, 0.5); np.gcd(j, 12); np.lcm(j, j[::-1]); np.gcd(u, u[::-1]); np.divmod(j, 5)
-np.modf(o); np.modf(v); np.sinc(o[:4]); np.angle(z, deg=True); np.angle(v); np.sinc(v)
-np.iscomplex(z); np.isreal(v); np.isposinf(o); np.isneginf(o); np.nan_to_num(o)
+np.radians(u); np.degrees(h); np.fmax(g, m); np.fmin(0.35, g); np.fmod(m, p); np.fmod(j, -5)
+np.fmod(j, j[::-1]); np.heaviside(o, 0.5); np.gcd(j, 12); np.lcm(j, j[::-1]); np.gcd(u, u[::-1])
+np.divmod(j, 5); np.modf(o); np.modf(v); np.sinc(o[:4]); np.angle(z, deg=True); np.angle(v)
+np.sinc(v); np.iscomplex(z); np.isreal(v); np.isposinf(o); np.isneginf(o); np.nan_to_num(o)
 np.nan_to_num(g, nan=2); np.nan_to_num(o, posinf=9, neginf=-8); np.nan_to_num(j)
 np.nan_to_num(z / 0); np.isclose(o, o[:, None]); np.isclose(o, o, equal_nan=True)
 np.isclose(u, u[::-1], atol=200); np.isclose(f, 0.1, rtol=5); np.allclose(m, m + 1e-9)
@@ -206,7 +206,8 @@ def check(case, namespace):
 
 
 DISPATCHED = cases(STANDARD_WITH_NUMPYS_ARGUMENTS, UFUNC_METHODS, METHODS, FUNCTIONS, STATEMENTS)
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy's, about NaN.
+# NumPy warns of slices that are all NaN, and of an `s` that SciPy passes without `axes`.
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore:`axes` should not")
 
 
 @pytest.mark.parametrize("case", DISPATCHED + cases(WITHOUT_TENSORS))
@@ -263,7 +264,7 @@ def test_on_a_device_without_float64(case):
 
 
 @pytest.mark.parametrize(
-    ("count", "bins"), [(100_003, 7), (100_003, 255), (5000, 256), (999, 70_000)]
+    ("count", "bins"), [(100_003, 7), (100_003, 255), (5000, 256), (100_003, 2049), (999, 70_000)]
 )
 def test_counts_are_exact(device, count, bins):
     numbers = np.random.default_rng(0).integers(0, bins, count)
@@ -271,6 +272,14 @@ def test_counts_are_exact(device, count, bins):
     values = (numbers * 1.25 - 9).astype(np.float32)
     found, edges = ct.histogram(ct.asarray(values), bins, (0, bins))
     assert_equal(found, np.histogram(values, edges.numpy())[0])
+
+
+@pytest.mark.parametrize("dtype", [ct.bool, ct.int8, ct.float16, ct.float32])
+def test_running_extremes(device, dtype):
+    values = np.random.default_rng(0).normal(size=(2, 9001)).cumsum(1).clip(-99, 99).astype(dtype)
+    values[0, 7000] = np.nan if dtype.kind == "f" else 0
+    assert_equal(ct.maximum.accumulate(ct.asarray(values), 1), np.maximum.accumulate(values, 1))
+    assert_equal(ct.minimum.accumulate(ct.asarray(values)), np.minimum.accumulate(values))
 
 
 def test_a_compiled_histogram_starts_from_zero_each_time():

@@ -161,6 +161,7 @@ def test_forbid_transfers_stops_every_download_but_of_a_scalar():
 
 
 def test_a_scalar_is_formatted_as_numpys_is():
+    assert str(ct.asarray(512, ct.float32)) == "512.0"
     assert (
         f"{ct.asarray(0.1, ct.float32)!s} {ct.asarray(True):>5}"
         == f"{np.float32(0.1)!s} {np.True_:>5}"

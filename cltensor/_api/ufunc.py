@@ -10,6 +10,7 @@ import numpy as np
 from cltensor._api import statistics, utility
 from cltensor._api.arguments import (
     check_out,
+    deliver,
     device_for,
     masked,
     store,
@@ -20,11 +21,13 @@ from cltensor._api.arguments import (
 from cltensor._api.creation import asarray, full, zeros
 from cltensor._api.data_types import astype
 from cltensor._api.manipulation import concat, moveaxis
+from cltensor._compiler.journal import is_watched
 from cltensor._core.dtypes import SCALAR_TYPES, DType, bool_
 from cltensor._core.shapes import Axes, broadcast_shapes, check_axis
 from cltensor._dispatch import unsupported
 from cltensor._indexing import add_to_item
 from cltensor._ops.reduce import Rows
+from cltensor._ops.scan import running_extreme
 from cltensor._runtime.selection import check_dtype
 from cltensor._tensor import Tensor, TensorLike, as_tensor, wrap
 
@@ -189,6 +192,8 @@ class Binary(Ufunc):
         axis = check_axis(axis, x.ndim)
         if self.__name__ in _SCANS:
             return _SCANS[self.__name__](x, axis=axis, dtype=dtype, out=out)
+        if self.__name__ in ("maximum", "minimum") and x.size and not is_watched(x._read()):
+            return deliver(running_extreme(x._read(), axis, self.__name__ == "maximum"), out)
         values, reach = moveaxis(x, axis, 0).copy("K"), 1
         while reach < len(values):  # Each pass doubles the number of elements in every fold.
             values = concat([values[:reach], self(values[:-reach], values[reach:])])

@@ -198,7 +198,7 @@ def divmod(x1: TensorLike, x2: TensorLike, /) -> tuple[Tensor, Tensor]:
 
 def modf(x: TensorLike, /) -> tuple[Tensor, Tensor]:
     """The fraction and the whole part of each element, both with its sign."""
-    x = floating(x)
+    x = _inexact(x)
     whole = trunc(x)
     return copysign(where(isinf(x), 0, x - whole), x), whole
 
@@ -210,7 +210,7 @@ def angle(z: TensorLike, deg: bool = False) -> Tensor:
 
 def sinc(x: TensorLike) -> Tensor:
     """`sin(pi * x) / (pi * x)`, and 1 at 0."""
-    return _in_one_rounding("sinc", x)
+    return _in_one_rounding("sinc", floating(x))
 
 
 def iscomplex(x: TensorLike) -> Tensor:
@@ -349,8 +349,14 @@ def polyval(p: TensorLike, x: TensorLike) -> Tensor:
     return result
 
 
+def _inexact(x: TensorLike) -> Tensor:
+    """`x`, with integers in the floating-point dtype that a function such as `sin` gives them."""
+    x = tensor(x)
+    return x if x.dtype.kind in "fc" else astype(x, fabs(x).dtype)
+
+
 def _in_one_rounding(name: str, x: TensorLike, **options: bool) -> Tensor:
-    x = floating(x)
+    x = _inexact(x)
     result: Tensor = extra(name, widened(x), **options)
     return astype(result, x.dtype, copy=False) if x.dtype.kind == "f" else result
 

@@ -1,36 +1,40 @@
 """Borders and sliding windows. Both are gathers, and fuse into whatever reads them."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from cltensor._api.arguments import tensor
-from cltensor._api.creation import arange, asarray, zeros_like
-from cltensor._api.elementwise import minimum
-from cltensor._api.searching import where
-from cltensor._compiler.graph import locate
+from cltensor._api.creation import zeros_like
+from cltensor._compiler.graph import Node, locate
+from cltensor._compiler.primitive import Signature
+from cltensor._core.dtypes import SCALAR_TYPES, int64
 from cltensor._core.layout import Layout
 from cltensor._core.shapes import Axes, ShapeLike, as_integers, check_axis, check_shape
+from cltensor._ops.elementwise import apply, binary, call, cast, constant
 from cltensor._ops.gather import Pick, gather, gather_picks
-from cltensor._ops.views import positions
+from cltensor._ops.primitives import LESS, SUBTRACT, WHERE
+from cltensor._ops.views import coordinate, positions
 from cltensor._tensor import Tensor, TensorLike, wrap
 
 __all__ = ["pad"]
 
 
-def _mirrored(index: Tensor, period: int, last: int) -> Tensor:
-    folded = index % max(period, 1)
-    return minimum(folded, last - folded)
+def _source(name: str, outside: str) -> Signature:
+    """The element of a length `$b` that stands at the index `$a`. Only borders need to divide."""
+    return Signature(name, (int64, int64), int64, f"(ulong)$a < (ulong)$b ? $a : {outside}")
 
 
-#: For each mode, the element of a length `n` that stands at `index`, which may lie outside.
-_SOURCES: dict[str, Callable[[Tensor, int], Tensor]] = {
-    "constant": lambda index, n: index.clip(0, n - 1),
-    "edge": lambda index, n: index.clip(0, n - 1),
-    "wrap": lambda index, n: index % n,
-    "reflect": lambda index, n: _mirrored(index, 2 * n - 2, 2 * n - 2),
-    "symmetric": lambda index, n: _mirrored(index, 2 * n, 2 * n - 1),
+_SOURCES = {
+    "constant": _source("edge", "$a < 0 ? 0 : $b - 1"),
+    "edge": _source("edge", "$a < 0 ? 0 : $b - 1"),
+    "wrap": _source("wrap", "($a % $b + $b) % $b"),
+    "reflect": _source(
+        "reflect", "$b - 1 - (long)abs((long)abs($a) % max(2 * $b - 2, 1L) - ($b - 1))"
+    ),
+    "symmetric": _source(
+        "symmetric", "$b - 1 - (long)abs((long)abs(2 * $a + 1) % (4 * $b) - 2 * $b) / 2"
+    ),
 }
 
 
@@ -60,21 +64,20 @@ def pad(
     if mode != "constant" and any(n and not old for n, old in zip(shape, x.shape, strict=True)):
         raise ValueError(f"mode {mode!r} cannot extend an empty axis of shape {x.shape}")
     indices = {
-        axis: arange(-before, x.shape[axis] + after, device=x.device)[
-            (..., *[None] * (x.ndim - 1 - axis))
-        ]
+        axis: binary(SUBTRACT, coordinate(shape, axis, x.device), before)
         for axis, (before, after) in enumerate(widths)
         if before or after
     }
     if not indices:
         return x.copy("K")
-    result = _sampled(x, indices, mode) if x.size else zeros_like(x, shape=shape)
+    result = _sampled(x._read(), indices, mode) if x.size else constant(0, shape, x.dtype, x.device)
     if mode == "constant":
         fills = _pairs(constant_values, x.ndim, "constant_values")
         for axis, index in indices.items():  # As in NumPy, the later axis has the corners.
-            before, after = (asarray(fill, x.dtype, device=x.device) for fill in fills[axis])
-            result = where(index < 0, before, where(index < x.shape[axis], result, after))
-    return result
+            before, after = (x._written(fill)._read() for fill in fills[axis])
+            result = apply(WHERE, binary(LESS, index, x.shape[axis]), result, cast(after, x.dtype))
+            result = apply(WHERE, binary(LESS, index, 0), cast(before, x.dtype), result)
+    return wrap(result)
 
 
 def sliding_window_view(x: TensorLike, window_shape: ShapeLike, axis: Axes = None) -> Tensor:
@@ -99,19 +102,19 @@ def sliding_window_view(x: TensorLike, window_shape: ShapeLike, axis: Axes = Non
     return wrap(gather(base, positions(windows, x.device)))
 
 
-def _sampled(x: Tensor, indices: dict[int, Tensor], mode: str) -> Tensor:
-    base, (shape, strides, offset) = locate(x._read())
+def _sampled(x: Node, indices: dict[int, Node], mode: str) -> Node:
+    base, (shape, strides, offset) = locate(x)
     picks = [
-        Pick(_SOURCES[mode](index, shape[axis])._read(), shape[axis], strides[axis], True)
+        Pick(call(_SOURCES[mode], index, shape[axis]), shape[axis], strides[axis], True)
         for axis, index in indices.items()
     ]
     others = tuple([1 if axis in indices else length for axis, length in enumerate(shape)])
-    return wrap(gather_picks(base, Layout(others, strides, offset), picks, "pad"))
+    return gather_picks(base, Layout(others, strides, offset), picks, "pad")
 
 
 def _pairs(given: Any, rank: int, name: str) -> Any:
     """A value for each side of each axis."""
-    if type(given) is Tensor and not given.ndim:
+    if type(given) in SCALAR_TYPES or (type(given) is Tensor and not given.ndim):
         return [(given, given)] * rank
     try:
         return np.broadcast_to(np.array(given, object), (rank, 2))

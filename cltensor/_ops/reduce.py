@@ -73,7 +73,7 @@ def total(
 
 def extreme(x: Node, axis: Axes, keepdims: bool, is_max: bool) -> Node:
     rows = Rows(x, axis, keepdims)
-    return rows.fold(_extreme(x.dtype, is_max), rows.x)
+    return rows.fold(extreme_reducer(x.dtype, is_max), rows.x)
 
 
 def extreme_index(x: Node, axis: int | None, keepdims: bool, is_max: bool) -> Node:
@@ -129,7 +129,7 @@ def arithmetic_reducer(dtype: DType, is_product: bool) -> Reducer:
 
 
 @cache
-def _extreme(dtype: DType, is_max: bool) -> Reducer:
+def extreme_reducer(dtype: DType, is_max: bool) -> Reducer:
     name = "max" if is_max else "min"
     merge = f"a0 = b0 {'>' if is_max else '<'} a0 || b0 != b0 ? b0 : a0;"
     return Reducer(name, (dtype,), (_worst(name, dtype, is_max),), merge)

@@ -9,7 +9,7 @@ from cltensor._ops.elementwise import call, constant, copy
 from cltensor._ops.gather import take
 from cltensor._ops.nonzero import read_size
 from cltensor._ops.reduce import extreme
-from cltensor._ops.scan import cumulative, index_dtype, running_maximum
+from cltensor._ops.scan import cumulative, index_dtype, running_extreme
 from cltensor._ops.scatter import scattered
 from cltensor._ops.views import coordinate, reshape, select
 
@@ -61,7 +61,7 @@ def repeat(x: Node, counts: Node, axis: int) -> Node:
         coordinate((length,), 0, x.device),
         counts,
     )
-    return take(x, running_maximum(numbers), axis, is_checked=True)
+    return take(x, running_extreme(numbers, 0, is_max=True), axis, is_checked=True)
 
 
 def _resized(shape: Shape, axis: int, length: int) -> Shape:

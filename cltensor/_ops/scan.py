@@ -23,7 +23,7 @@ from cltensor._ops.concatenate import concatenate
 from cltensor._ops.elementwise import apply, binary, cast, constant
 from cltensor._ops.launch import allocate, dense, launch, load_kernel
 from cltensor._ops.primitives import ADD, CONJ, MULTIPLY
-from cltensor._ops.reduce import Rows, accumulated_dtype, arithmetic_reducer
+from cltensor._ops.reduce import Rows, accumulated_dtype, arithmetic_reducer, extreme_reducer
 from cltensor._ops.views import select
 from cltensor._runtime.device import Device, Traits
 from cltensor._runtime.programs import Kernel
@@ -92,9 +92,9 @@ def cumulative(
     return scan(cast(x, dtype) if dtype == float16 else x, axis, reducer, dtype, include_initial)
 
 
-def running_maximum(x: Node) -> Node:
-    """Of a vector of integers, which is not empty and has no negative ones."""
-    return scan(x, 0, _maximum(x.dtype), x.dtype)
+def running_extreme(x: Node, axis: int, is_max: bool) -> Node:
+    """The largest or smallest element so far along `axis` of `x`, which is not empty."""
+    return scan(x, axis, extreme_reducer(compute_dtype(x.dtype), is_max), x.dtype)
 
 
 def scan(x: Node, axis: int, reducer: Reducer, dtype: DType, include_initial: bool = False) -> Node:
@@ -177,8 +177,3 @@ def _kernel(
         group=GROUP,
         run=_RUNS[state.itemsize],
     )
-
-
-@cache
-def _maximum(dtype: DType) -> Reducer:
-    return Reducer("max", (dtype,), ("0",), "a0 = max(a0, b0);")

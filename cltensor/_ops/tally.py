@@ -7,7 +7,7 @@ import numpy as np
 from cltensor._compiler.evaluation import bounded, joined
 from cltensor._compiler.graph import Node
 from cltensor._core.dtypes import C_TYPES, int64, uint32
-from cltensor._core.shapes import ceil_divide, round_up
+from cltensor._core.shapes import ceil_divide
 from cltensor._ops.elementwise import cast, constant
 from cltensor._ops.launch import dense, launch, load_kernel
 from cltensor._ops.reduce import total
@@ -15,6 +15,7 @@ from cltensor._ops.scan import plain_group
 
 #: On a GPU, the counters that stay in its cache, and the keys that repay clearing and summing one.
 _COUNTERS, _KEYS_PER_COUNTER = 1 << 19, 16
+_LOCAL_BINS = 2048
 
 
 def tally(numbers: Node, bins: int) -> Node:
@@ -26,16 +27,20 @@ def tally(numbers: Node, bins: int) -> Node:
         numbers = cast(numbers, np.min_scalar_type(bins))
     keys, traits = dense(numbers), device.traits
     is_cpu = traits.kind == "cpu"
-    kernel = load_kernel(
-        device, "tally.cl", "tally", key_type=C_TYPES[keys.dtype], owns_row=int(is_cpu)
-    )
-    group = 1 if is_cpu else plain_group(kernel)
-    items = min(round_up(count, group), traits.compute_units * (1 if is_cpu else 8) * group)
-    worthwhile = count // bins if is_cpu else min(count // _KEYS_PER_COUNTER, _COUNTERS) // bins
+    is_local = not is_cpu and bins <= _LOCAL_BINS and traits.local_bytes >= 8 * _LOCAL_BINS
+    slots = {"owns_row": int(is_cpu), "local_bins": _LOCAL_BINS * is_local}
+    kernel = load_kernel(device, "tally.cl", "tally", key_type=C_TYPES[keys.dtype], **slots)
+    if is_cpu:
+        group, items = 1, min(count // bins, traits.compute_units)
+        rows = items
+    else:
+        group = plain_group(kernel)
+        items = min(count, traits.compute_units * 8 * group)
+        rows = 1 if is_local else min(count // _KEYS_PER_COUNTER, _COUNTERS) // bins
     # A row gets at most twice its share of the keys, which must not overflow a counter.
-    rows = max(min(worthwhile, items), ceil_divide(count, 2**30))
+    least = ceil_divide(count, 2**30)
+    rows, items = max(min(rows, items), least), max(items, least * group)
     counters = dense(constant(0, (rows, bins), uint32, device))
     counters.faults = bounded(joined([keys.faults]))
-    grid = rows if is_cpu else max(items, rows)
-    launch(kernel, (grid,), (group,), counters, keys, count, bins, rows)
+    launch(kernel, (items,), (group,), counters, keys, count, bins, rows)
     return total(counters, 0, int64, False)
