@@ -9,6 +9,7 @@ accesses out of bounds, the kernels of every kind of device run, and any report 
 import dataclasses
 import json
 import re
+from functools import partial
 from importlib import resources
 from math import prod
 
@@ -51,6 +52,7 @@ NOT_PORTABLE = (
     *("hopper", "matmul_hopper", "matmul_mma", "matmul_split", "matmul_tensor", "attention_mma"),
     *("local_probe", "loop_limit"),
 )
+PADDINGS = ("constant", "reflect", "replicate", "circular")
 
 launched = set()
 
@@ -128,6 +130,7 @@ def test_mathematical_functions(device):
     check(lambda xp, x: xp.logaddexp(x, 1) + xp.tanh(x), x, tolerance=1e-5)
     check(lambda xp, x: xp.nextafter(x, 9 * x), x.astype(np.float16))
     check(lambda xp, n: (n * 99) // 7 + 50 % n + n**3, n)
+    check(lambda xp, n: xp.gcd(n, 12), n.astype(np.uint32))  # Oclgrind 21 lacks `llvm.abs`.
     z = random_array((601,), ct.complex64) / 4
     check(lambda xp, z: xp.asin(z) / xp.exp(z), z, tolerance=1e-5)
     assert_allclose(functional.gelu(ct.asarray(x)) - functional.gelu(ct.asarray(-x)), x)
@@ -186,6 +189,11 @@ def test_searches(device):
     x = whole(2203)
     check(lambda xp, x: xp.nonzero(x)[0], x)
     check(lambda xp, x, y: xp.searchsorted(x, y), np.sort(x), whole(601) * 1.5)
+
+
+@pytest.mark.parametrize("bins", [7, 2051])
+def test_counts(device, bins):
+    check(lambda xp, x: xp.bincount(x), np.arange(4507) ** 2 % bins)
 
 
 @pytest.mark.parametrize("shape", [(53,), (5003,), (53, 19)], ids=str)
@@ -273,6 +281,22 @@ def test_pools_and_their_gradients(device, channels):
         assert_allclose(found, np.float32(summed_back(x.shape, places, shares)))
 
 
+@pytest.mark.parametrize(
+    "resample",
+    [
+        *(partial(functional.pad, pad=(2, 1, 0, 3), mode=mode) for mode in PADDINGS),
+        *(partial(functional.interpolate, size=(11, 4), mode=m) for m in ("nearest", "bilinear")),
+        partial(functional.adaptive_avg_pool2d, output_size=(3, 4)),
+    ],
+)
+def test_resampling_agrees_with_its_gradient(device, resample):
+    x = whole(1, 3, 5, 7)
+    result = resample(ct.asarray(x)).numpy()
+    upstream = whole(*result.shape, seed=1)
+    (gradient,) = pulled_back(resample, upstream, x)
+    assert np.vdot(gradient.numpy(), x) == pytest.approx(np.vdot(upstream, result), abs=1e-3)
+
+
 @pytest.mark.parametrize("is_causal", [False, True])
 def test_attention(device, is_causal):
     query, key, value = (random_array((2, n, 8), ct.float32, n) / 4 for n in (67, 37, 37))
@@ -314,6 +338,13 @@ def test_factorisations(device, count, size, dtype, monkeypatch):
     check(lambda xp, a: xp.linalg.cholesky(a), a.conj().mT @ a, tolerance=1e-5)
     q, r = (x.numpy() for x in ct.linalg.qr(ct.asarray(a)))
     assert_allclose([q @ np.triu(r), q.conj().mT @ q - np.eye(size, dtype=dtype)], [a, 0])
+
+
+def test_a_panel_taller_than_a_group(device, monkeypatch):
+    monkeypatch.setattr("cltensor._ops.matrices._SMALL_STEPS", {"cpu": 0, "gpu": 0})
+    a = random_array((263, 7), ct.float32)
+    q, r = (x.numpy() for x in ct.linalg.qr(ct.asarray(a)))
+    assert_allclose(q @ np.triu(r), a, atol=1e-4)
 
 
 def test_eigenvalues(device):

@@ -125,6 +125,15 @@ def test_a_saved_binary_is_used_and_a_damaged_one_replaced(tmp_path, monkeypatch
     assert [saves_after_building(), saves_after_building()] == [2, 2]
 
 
+def test_trimming_deletes_the_oldest_programs_and_nothing_else(tmp_path):
+    names = ["notes.txt", "b" * 64, "c" * 64, "a" * 64]
+    for age, name in enumerate(reversed(names)):
+        (tmp_path / name).write_bytes(bytes(100))
+        os.utime(tmp_path / name, (1000 - age, 1000 - age))
+    disk_cache.trim(tmp_path, 250)
+    assert {path.name for path in tmp_path.iterdir()} == {*names} - {"b" * 64}
+
+
 def test_a_forked_child_is_told_to_spawn_whatever_its_parent_was_doing():
     code = """
         import signal

@@ -108,6 +108,18 @@ def test_running_out_frees_the_pool_and_garbage_before_it_raises(fresh, monkeypa
     assert stored(5)[0].item() == 5
 
 
+def test_synchronize_reports_work_that_cannot_run_once():
+    x = ct.asarray([1, 2])
+    with ct.memory_limit(sum(ct.memory_stats()[:2]) + MEBIBYTE):
+        small, large = x + 1, ct.arange(DEVICE.memory_bytes // 16) * x[0]
+        with pytest.raises(MemoryError):
+            ct.synchronize()
+        ct.synchronize()
+        with pytest.raises(MemoryError):
+            ct.evaluate(large)
+    assert small.tolist() == [2, 3]
+
+
 def test_an_allocation_that_the_driver_refuses_is_tried_again(fresh):
     refusals = 0
 

@@ -122,19 +122,22 @@ def evaluate_if_worthwhile(node: Node) -> None:
 def _settle(is_asked: bool, keep: Node | None = None) -> None:
     # Newest first, so that a result is evaluated before, and fused with, its intermediates.
     count = len(_recorded)
-    survivors = []
+    survivors, errors = [], []
     for link in reversed(_recorded[:count]):
         node = link()
         if node is not None and node.op is not None and not _is_constant(node):
             try:
                 if node is not keep and not has_effects(node):
                     evaluate_if_worthwhile(node)
-            except (MemoryError, DeviceError):
+            except (MemoryError, DeviceError) as error:
                 if is_asked:  # Otherwise it is an error only for whoever comes to need this node.
-                    raise
+                    errors.append(error)
+                    continue  # Reported once: a traceback may keep the node alive for good.
             if node.op is not None:
                 survivors.append(link)
     _recorded[:count] = reversed(survivors[: _MOST_RECORDED // 4])
+    if errors:
+        raise errors[0]
 
 
 def _is_constant(node: Node) -> bool:

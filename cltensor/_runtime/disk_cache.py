@@ -19,6 +19,8 @@ from pyopencl.characterize import has_src_build_cache
 Result = TypeVar("Result")
 
 _CHECKSUM_BYTES = sha256().digest_size
+#: Tens of thousands of programs.
+_MOST_BYTES = 1 << 29
 _UNCACHED: Any = False  # As `cache_dir`. pyopencl's annotations leave this value out.
 
 
@@ -44,7 +46,18 @@ def build_program(
     program = cl.Program(context, source).build(options, [device], _UNCACHED)
     with suppress(OSError, cl.Error):
         _save(path, program.binaries[program.devices.index(device)])
+        if path.name.startswith("00"):  # One time in 256, because it looks at every file.
+            trim(path.parent)
     return program
+
+
+def trim(cache: Path, most_bytes: int = _MOST_BYTES) -> None:
+    """Delete the oldest programs until the rest fit. Other files are not ours to touch."""
+    programs = [(path.stat(), path) for path in cache.glob("[0-9a-f]" * 2 * _CHECKSUM_BYTES)]
+    for status, path in sorted(programs, key=lambda pair: -pair[0].st_mtime):
+        most_bytes -= status.st_size
+        if most_bytes < 0:
+            path.unlink(missing_ok=True)
 
 
 def despite_pyopencl_cache(call: Callable[..., Result], *arguments: Any) -> Result:
