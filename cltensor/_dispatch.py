@@ -77,7 +77,8 @@ def unsupported(what: str) -> TypeError:
 def _stand_in(ufunc: np.ufunc, method: str) -> Function:
     name = ufunc.__name__
     for module in _UFUNC_MODULES:
-        if getattr(sys.modules.get(module), name, None) is ufunc:
+        public: Any = getattr(sys.modules.get(module), name, None)
+        if inspect.unwrap(public) is ufunc:  # In array API mode, SciPy exports wrappers.
             name = f"{module}.{name}"
             break
     ours = FUNCTIONS.get(name)
