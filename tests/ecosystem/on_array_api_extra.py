@@ -9,7 +9,7 @@ from array_api_extra.testing import _testing
 FULL = ["array_api_extra.tests.main"]
 QUICK = [
     f"array_api_extra.tests.main.test_{name}"
-    for name in ("at", "creation", "indexing", "lazy", "linalg", "manipulation", "set")
+    for name in ("at", "creation", "indexing", "linalg", "manipulation", "set", "testing")
 ]
 KNOWN_FAILURES = {
     "TestNUnique::test_delegates": "array-api-extra has shortcuts only for libraries that it knows",

@@ -6,11 +6,14 @@ import cltensor as ct
 
 FULL = ["scipy.cluster", "scipy.fft", "scipy.special", "scipy.stats"]
 QUICK = [
-    "scipy.cluster.tests.test_vq",
+    "scipy.cluster.tests.test_vq::TestVq",
     "scipy.fft.tests.test_basic",
-    "scipy.special.tests.test_logsumexp",
+    "scipy.special.tests.test_logsumexp::TestSoftmax",
     "scipy.special.tests.test_support_alternative_backends",
-    "scipy.stats.tests.test_stats",
+    *(
+        f"scipy.stats.tests.test_stats::Test{name}"
+        for name in ("Describe", "Kruskal", "Mode", "Pearsonr", "TTestInd", "Zscore")
+    ),
 ]
 KNOWN_FAILURES = {
     "test_circmean_accuracy_tiny_input": "it needs cos(1e-9) == 1, but OpenCL allows 4 ulp",
