@@ -15,7 +15,9 @@ u[0, :] = 20 * np.sin(np.pi * x) ** 2
 peaks = []
 for step in range(steps):
     old = u.copy()
-    laplacian = old[2:, 1:-1] + old[:-2, 1:-1] + old[1:-1, 2:] + old[1:-1, :-2] - 4 * old[1:-1, 1:-1]
+    laplacian = (
+        old[2:, 1:-1] + old[:-2, 1:-1] + old[1:-1, 2:] + old[1:-1, :-2] - 4 * old[1:-1, 1:-1]
+    )
     u[1:-1, 1:-1] += diffusivity * dt / dx**2 * laplacian
     u[:, 0], u[:, -1] = u[:, 1], u[:, -2]
     if step % 20 == 0:
