@@ -81,7 +81,8 @@ def _checked_launches(monkeypatch, capfd):
 
     def checked(kernel, items, group, *arguments):
         traits = kernel.device.traits
-        assert prod(group or ()) <= traits.max_group_size, kernel.name
+        limit = traits.max_group_size if DEVICE.traits.compute_capability else kernel.max_group_size
+        assert prod(group or ()) <= limit, kernel.name
         # NVIDIA has more local memory than it reports, and Mesa counts a kernel's twice.
         if not (DEVICE.traits.compute_capability or DEVICE.cuts_loops):
             assert kernel.demands()[1] <= (traits.local_bytes or 16384), kernel.name
@@ -123,6 +124,19 @@ def test_many_operands(device):
     arrays = [whole(5, 9, 7, 11, dtype=ct.int32, seed=seed) for seed in range(30)]
     check(lambda xp, *xs: sum(x[::2, 1:, ::-1, ::2] for x in xs), *arrays)
     check(lambda xp, *xs: xp.concat([x[..., n % 11 :] for n, x in enumerate(xs)], axis=3), *arrays)
+
+
+def test_kernels_that_allow_a_smaller_group_than_their_device(monkeypatch):
+    build = programs.Kernel.__init__
+
+    def short_of_registers(kernel, *arguments):
+        build(kernel, *arguments)
+        kernel.max_group_size = 96
+
+    monkeypatch.setattr(programs.Kernel, "__init__", short_of_registers)
+    with ct.default_device(strict_device(**GPU, max_group_size=256)):
+        check(lambda xp, x: x * 2, whole(13, 301))
+        check(lambda xp, x: x - xp.max(x, axis=1, keepdims=True), whole(13, 301))
 
 
 def test_mathematical_functions(device):

@@ -1,13 +1,14 @@
 """A launch plan: the kernels, sizes and buffer slots that evaluate graphs with one sketch."""
 
 from collections.abc import Callable, Sequence
+from math import prod
 from operator import itemgetter
 from struct import Struct
 from typing import Any, NamedTuple
 
 from cltensor._compiler.terms import Storage
 from cltensor._core.dtypes import DType
-from cltensor._runtime.device import Device
+from cltensor._runtime.device import Device, Traits
 from cltensor._runtime.programs import Kernel, build_kernel, is_built
 
 
@@ -27,9 +28,9 @@ class Launch(NamedTuple):
 class Draft:
     """A plan being written. Nothing is compiled until it is accepted."""
 
-    def __init__(self, device: Device, input_count: int, number_count: int) -> None:
+    def __init__(self, device: Device, traits: Traits, input_count: int, number_count: int) -> None:
         self.device = device
-        self.traits = device.traits
+        self.traits = traits
         self.launches: list[Launch] = []
         #: Whether to prefer a kernel that serves many layouts to a fast one.
         self.is_generic = False
@@ -106,6 +107,11 @@ class Plan:
                 users[slot][0].allocated.append((slot, size))
                 if slot not in outliving:
                     users[slot][-1].freed.append(slot)
+
+    def exceeded_groups(self) -> list[int]:
+        """The largest group that each kernel allows, for those that are to get a larger one."""
+        limits = [(step.kernel.max_group_size, step.group) for step in self._steps]
+        return [limit for limit, group in limits if prod(group) > limit]
 
     def run(self, buffers: list[Any], numbers: list[Any]) -> None:
         """Launch everything. `buffers` holds the inputs, and is extended with the results."""

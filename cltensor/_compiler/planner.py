@@ -1,5 +1,7 @@
 """Turns a sketch into a launch plan, within the budget for compilations."""
 
+from dataclasses import replace
+
 from cltensor._compiler.copies import Copies, lower_copies
 from cltensor._compiler.elementwise import lower_elementwise
 from cltensor._compiler.fusion import fuse
@@ -11,7 +13,8 @@ from cltensor._compiler.siblings import merge_siblings
 from cltensor._compiler.sketch import Entry
 from cltensor._compiler.terms import Product, Work
 from cltensor._compiler.values import Graph, rebuild
-from cltensor._runtime.device import Device
+from cltensor._core.shapes import power_of_two_above
+from cltensor._runtime.device import Device, Traits
 from cltensor._runtime.programs import program_count
 
 #: Drivers never give back a program's memory. Past this many, only what must be fused is.
@@ -27,16 +30,28 @@ PlanKey = tuple[Device, tuple[Entry, ...], tuple[int, ...], tuple[int, ...], boo
 
 
 def make_plan(key: PlanKey, is_hot: bool) -> Plan:
-    graph, draft = _draft(key, _MOST_OPERATIONS, spare_tiny=not is_hot)
+    traits = key[0].traits
+    # Some GPUs allow a kernel that needs many registers a smaller group, which only a build shows.
+    # NVIDIA's driver reports too small a one for a kernel that names its own.
+    while True:
+        plan = _plan(key, traits, is_hot)
+        allowed = min(plan.exceeded_groups(), default=traits.max_group_size)
+        if allowed >= traits.max_group_size or traits.compute_capability:
+            return plan
+        traits = replace(traits, max_group_size=power_of_two_above(allowed + 1) // 2)
+
+
+def _plan(key: PlanKey, traits: Traits, is_hot: bool) -> Plan:
+    graph, draft = _draft(key, traits, _MOST_OPERATIONS, spare_tiny=not is_hot)
     if draft.is_generic:
         return _accept(graph, draft, _UNFUSED_RUNS)
     most_operations = _MOST_OPERATIONS
     while not draft.fits_device() and most_operations > 1:
         most_operations //= 2
-        graph, draft = _draft(key, most_operations)
+        graph, draft = _draft(key, traits, most_operations)
     if program_count() >= PROGRAM_BUDGET and draft.needs_compiling() and _may_unfuse(graph):
         is_large = any(value.size > _SMALL for value in graph.values)
-        graph, draft = _draft(key, 1, is_generic=not is_large)
+        graph, draft = _draft(key, traits, 1, is_generic=not is_large)
     return _accept(graph, draft, None)
 
 
@@ -46,14 +61,18 @@ def _may_unfuse(graph: Graph) -> bool:
 
 
 def _draft(
-    key: PlanKey, most_operations: int, spare_tiny: bool = False, is_generic: bool = False
+    key: PlanKey,
+    traits: Traits,
+    most_operations: int,
+    spare_tiny: bool = False,
+    is_generic: bool = False,
 ) -> tuple[Graph, Draft]:
     device, entries, references, roots, is_optional = key
     graph = rebuild(entries, references, roots)
     for root in graph.roots:
         root.is_root = not is_optional
         root.is_wanted = True
-    draft = Draft(device, graph.input_count, graph.number_count)
+    draft = Draft(device, traits, graph.input_count, graph.number_count)
     draft.is_generic = is_generic
     if spare_tiny and all(v.size <= TINY and type(v.op) is not Matmul for v in graph.values):
         draft.is_generic, most_operations = True, 1
