@@ -358,3 +358,9 @@ def test_each_drivers_log_is_understood(log):
     text = "x +\n  y"
     explained = c_source.explain_errors(log, c_source.numbered("source", text), {"source": text})
     assert explained == "line 2 of its source: no such name\n    y"
+
+
+def test_a_function_that_only_the_linker_misses_gets_its_line():
+    log = "ptxas fatal   : Unresolved extern function 'f'"
+    explained = c_source.explain_errors(log, "", {"source": "fabs(x) +  // Not f.\n  f(x)"})
+    assert explained == "line 2 of its source: the function 'f' is not defined\n    f(x)"

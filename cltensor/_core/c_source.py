@@ -1,6 +1,7 @@
 """Reads what is needed from users' OpenCL C: parameters, declared names, and lines with errors."""
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from cltensor._core import dtypes
@@ -112,18 +113,34 @@ def explain_errors(log: str, source: str, texts: dict[str, str]) -> str:
     If no error is in one of them, it is the whole log.
     """
     found: dict[str, None] = {}
+    for label, number, message in [*_placed_errors(log, source), *_link_errors(log, texts)]:
+        lines = texts.get(label, "").split("\n")
+        if label in texts and number <= len(lines):
+            quoted = lines[number - 1].strip()
+            found[f"line {number} of its {label}: {message}\n    {quoted}"] = None
+    return "\n".join(found) or log
+
+
+def _placed_errors(log: str, source: str) -> Iterator[tuple[str, int, str]]:
+    """The file, line and message of each error that the log gives a place."""
     places = _places(source)
+    labels = {label for label, _ in places.values()}
     # PoCL puts the severity before the place, and other drivers after it.
     pattern = r"([^\s:]+):(\d+):\d+(?: <[^>]*>)?: (?:(?:fatal )?error: )?(?!note: )(.*)"
     for label, number, message in re.findall(pattern, log):
-        # NVIDIA's driver ignores `#line`, and counts the lines of the whole source.
-        if not any(label == known for known, _ in places.values()) and not label.endswith(".h"):
-            label, number = places.get(int(number), ("", 0))
-        lines = texts.get(label, "").split("\n")
-        if label in texts and int(number) <= len(lines):
-            quoted = lines[int(number) - 1].strip()
-            found[f"line {number} of its {label}: {message}\n    {quoted}"] = None
-    return "\n".join(found) or log
+        if label in labels or label.endswith(".h"):
+            yield label, int(number), message
+        elif int(number) in places:  # NVIDIA's driver ignores `#line`, and counts from the top.
+            yield *places[int(number)], message
+
+
+def _link_errors(log: str, texts: dict[str, str]) -> Iterator[tuple[str, int, str]]:
+    """The same for unknown functions, which NVIDIA's driver finds only when it links."""
+    for name in re.findall(r"Unresolved extern function '(\w+)'", log):
+        for label, text in texts.items():
+            for number, line in enumerate(without_comments(text).split("\n"), 1):
+                if re.search(rf"\b{name}\b", line):
+                    yield label, number, f"the function '{name}' is not defined"
 
 
 def _places(source: str) -> dict[int, tuple[str, int]]:
