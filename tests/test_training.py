@@ -202,6 +202,19 @@ def test_losses_of_large_logits_and_of_float16():
     assert_equal(F.mse_loss(halves, halves * 0), np.float16(40000))
 
 
+@pytest.mark.parametrize("shape", [(700, 3), (40, 333), (2, 70001), (3, 50, 41)])
+def test_cross_entropy_of_short_long_and_strided_rows(device, shape):
+    random = np.random.default_rng(0)
+    logits = (10 * random.standard_normal(shape)).astype(np.float32)
+    logits[:, : shape[1] // 2] = -np.inf  # Masked classes, which a row meets first.
+    labels = random.integers(shape[1] // 2, shape[1], (shape[0], 1, *shape[2:]))
+    exact = np.logaddexp.reduce(logits - np.take_along_axis(logits, labels, 1).astype(float), 1)
+    tensors = [ct.asarray(x, device=device) for x in (logits, labels[:, 0])]
+    np.testing.assert_allclose(
+        F.cross_entropy(*tensors, reduction="none").numpy(), exact, rtol=1e-5
+    )
+
+
 @pytest.mark.parametrize("label", [2, -1])
 def test_a_target_that_is_no_class_spoils_the_loss_and_the_gradient(label):
     for result in ct.value_and_grad(F.cross_entropy)(floats([[1, 2]]), ct.asarray([label])):

@@ -305,7 +305,7 @@ def gradient(call: Call) -> Call:
     chosen = [index for index, x in enumerate(call.inputs) if x.dtype.startswith("float")]
 
     def loss(xp: Any, *inputs: Any) -> Any:
-        return xp.sum(xp.sin(call.run(xp, *inputs)))
+        return xp.sum(xp.square(call.run(xp, *inputs)))
 
     def run(xp: Any, *inputs: Any) -> Any:
         if xp is ct:

@@ -1,20 +1,24 @@
 """Losses. Each has the dtype of its input, and rounds to it once."""
 
+from functools import cache
 from typing import Literal, TypeAlias
 
 from cltensor._api import statistics
 from cltensor._api.data_types import astype
 from cltensor._api.searching import where
-from cltensor._compiler.primitive import Signature
-from cltensor._core.dtypes import DType, bool_, int64
-from cltensor._core.shapes import broadcast_shapes
+from cltensor._compiler.graph import Node
+from cltensor._compiler.journal import Pullback, differentiable
+from cltensor._compiler.primitive import Reducer, Signature
+from cltensor._core.dtypes import C_TYPES, DType, bool_, int64
+from cltensor._core.shapes import Shape, broadcast_shapes
 from cltensor._ops.elementwise import apply, binary, call, cast
+from cltensor._ops.formulas import Value
 from cltensor._ops.gather import require
 from cltensor._ops.primitives import EQUAL, WHERE
-from cltensor._ops.reduce import total
+from cltensor._ops.reduce import Rows, total
 from cltensor._ops.views import coordinate, reshape
 from cltensor._tensor import Tensor, check_tensor, read, wrap
-from cltensor.nn._functions.activations import log_softmax, logsigmoid
+from cltensor.nn._functions.activations import log_softmax, logsigmoid, softmax
 from cltensor.nn._functions.operands import read_real, read_shaped, widen
 
 Reduction: TypeAlias = Literal["mean", "sum", "none"]
@@ -83,37 +87,83 @@ def cross_entropy(
         )
     axis = min(x.ndim - 1, 1)
     classes, spread = x.shape[axis], (x.shape[axis],) + (1,) * (x.ndim - 1 - axis)
-    scores = log_softmax(x, axis)
     if weight is not None:
         factors = read_shaped(name, "weight", weight, (classes,), "one value for each class")
         weight = wrap(reshape(cast(factors, x.dtype), spread))
-        scores = scores * weight
+
+    def expected(shares: Tensor | float) -> Tensor:
+        weighted = shares if weight is None else shares * weight
+        return -statistics.sum(log_softmax(x, axis) * weighted, axis=axis)
+
     even = label_smoothing / max(classes, 1)
     if check_tensor(target).dtype.kind == "f":
         shares = _matching(name, x, target) * (1 - label_smoothing) + even
-        return _reduced(-statistics.sum(scores * shares, axis=axis), reduction, dtype)
+        return _reduced(expected(shares), reduction, dtype)
 
     places = x.shape[:axis] + x.shape[axis + 1 :]
     if target.dtype.kind not in "iu":
         raise TypeError(f"{name}: targets must be integers or probabilities, not {target.dtype}")
-    read_shaped(name, "target", target, places, f"one class for each place in the input {x.shape}")
-    chosen = reshape(read(target), (*places[:axis], 1, *places[axis:]))
+    labels = read_shaped(
+        name, "target", target, places, f"one class for each place in the input {x.shape}"
+    )
     message = f"{name}: a target is not one of the {classes} classes"
-    is_valid = require(call(_IS_CLASS, read(target), classes, ignore_index), IndexError, message)
-    counts = wrap(call(_COUNTS, read(target), is_valid, ignore_index))
-
-    def at_target(values: Tensor) -> Tensor:  # Unlike a gather, this needs no scatter backward.
-        is_target = binary(EQUAL, coordinate(x.shape, axis, x.device), chosen)
-        return wrap(total(apply(WHERE, is_target, read(values), 0), axis, None, keepdims=False))
-
-    losses = -at_target(scores)
+    is_valid = require(call(_IS_CLASS, labels, classes, ignore_index), IndexError, message)
+    sizes = counts = wrap(call(_COUNTS, labels, is_valid, ignore_index))
+    losses = wrap(_surprise(read(x), labels, axis))
+    if weight is not None:
+        each = apply(WHERE, _is_target(x.shape, labels, axis), read(weight), 0)
+        sizes = where(counts, wrap(total(each, axis, None, keepdims=False)), 0)
+        losses = losses * sizes
     if label_smoothing:
-        losses = losses * (1 - label_smoothing) - statistics.sum(scores, axis=axis) * even
+        losses = losses * (1 - label_smoothing) + expected(even)
     losses = where(counts, losses, 0)
     if reduction != "mean":
         return _reduced(losses, reduction, dtype)
-    sizes = counts if weight is None else where(counts, at_target(weight), 0)
     return astype(statistics.sum(losses) / statistics.sum(sizes, dtype=x.dtype), dtype, copy=False)
+
+
+def _is_target(shape: Shape, labels: Node, axis: int) -> Node:
+    """A comparison, which unlike a gather needs no scatter backward."""
+    return binary(EQUAL, coordinate(shape, axis, labels.device), _across(labels, axis))
+
+
+def _across(x: Node, axis: int) -> Node:
+    return reshape(x, (*x.shape[:axis], 1, *x.shape[axis:]))
+
+
+def _surprise_rule(result: Node, x: Node, labels: Node, axis: int) -> Pullback:
+    def pullback(upstream: Node) -> list[Node]:
+        odds = Value(read(softmax(wrap(x), axis)))
+        misses = odds - Value(_is_target(x.shape, labels, axis))
+        return [(misses * Value(_across(upstream, axis))).node]
+
+    return pullback
+
+
+@differentiable(_surprise_rule)
+def _surprise(x: Node, labels: Node, axis: int) -> Node:
+    """`-log_softmax(x)` at `labels`, in one pass over `x`."""
+    rows = Rows(x, axis, keepdims=False)
+    is_target = _is_target(rows.x.shape, labels, len(labels.shape))
+    return rows.fold(_surprise_reducer(x.dtype), rows.x, is_target, empty=0)
+
+
+@cache
+def _surprise_reducer(dtype: DType) -> Reducer:
+    """The state is (peak, sum of `exp(x - peak)` less 1, the target's logit, the loss).
+
+    The peak's own 1 stays out of the sum, where it would round a near certainty's loss to 0.
+    """
+    rebase = f"const {C_TYPES[dtype]} gap = b0 == a0 ? 0 : b0 - a0, scale = exp(-fabs(gap));"
+    rise = " a0 = gap > 0 ? b0 : a0;"
+    absorb = f"{rebase} a1 = gap > 0 ? (a1 + 1) * scale : a1 + scale;{rise} a2 += b1 != 0 ? b0 : 0;"
+    close = "a3 = (a0 - a2) + log1p(a1);"
+    merge = (
+        f"{rebase} a1 = gap > 0 ? b1 + (a1 + 1) * scale : a1 + (b1 + 1) * scale;{rise}"
+        f" a2 += b2; {close}"
+    )
+    identity = ("-INFINITY", "-1", "0", "0")
+    return Reducer("surprise", (dtype,) * 4, identity, merge, 3, absorb=absorb, close=close)
 
 
 def _widened(name: str, input: Tensor) -> tuple[Tensor, DType]:
