@@ -61,6 +61,8 @@ class Slide(NamedTuple):
 
 
 def per_axis(name: str, role: str, sizes: Sizes, rank: int, least: int = 1) -> Shape:
+    if type(sizes) is int and sizes >= least:
+        return (sizes,) * rank
     try:
         values = as_integers(sizes)
     except TypeError:
@@ -92,7 +94,7 @@ def slides(
         if padding not in ("valid", "same"):
             raise ValueError(f"{name}: padding must be 'valid', 'same' or numbers, not {padding!r}")
         return bare if padding == "valid" else [_same(axis, is_transposed) for axis in bare]
-    has_axes = isinstance(padding, Sequence) or np.ndim(padding)
+    has_axes = type(padding) is not int and (isinstance(padding, Sequence) or np.ndim(padding))
     margins: Any = padding if has_axes else [padding]
     if len(margins) not in (1, rank):
         raise ValueError(
