@@ -4,17 +4,26 @@
 // them in the PTX, which the C compiler would not produce.
 
 #define PARTS $parts
+#define HEIGHT $height
 #define WIDTH $width
 #define STAGES $stages
 #define LANES $lanes
 #define SUMS (WIDTH / 2)
 #define PART_BYTES 16384
 #define TILE_BYTES (PARTS * PART_BYTES)
-#define MULTIPLIERS 256
+#define MULTIPLIERS (2 * HEIGHT)
+
+// The `value` of another thread in the warp.
+INLINE uint from_seat(uint value, int seat) {
+    asm volatile("shfl.sync.idx.b32 %0, %0, %1, 31, 0xFFFFFFFF;" : "+r"(value) : "r"(seat));
+    return value;
+}
 
 // Where a tile starts, with 1024 bytes between groups of eight lines and the 128-byte swizzle.
+// The shuffle shows the compiler that a warp shares the address, which then stays in a uniform
+// register instead of being copied to one before every product.
 INLINE ulong descriptor(uint address) {
-    return (ulong)((address & 0x3FFFF) >> 4) | (1UL << 16) | (64UL << 32) | (1UL << 62);
+    return (ulong)((from_seat(address, 0) & 0x3FFFF) >> 4) | (1UL << 16) | (64UL << 32) | (1UL << 62);
 }
 
 INLINE void wait_for(uint barrier, uint phase) {
@@ -63,7 +72,8 @@ INLINE void claim_stage(uint filled, uint emptied, uint turn, uint bytes) {
     if (get_local_id(0) == 0) {                                                               \
         for (int s = 0; s < STAGES; s++) {                                                    \
             asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" :: "r"(filled + 8 * s) : "memory"); \
-            asm volatile("mbarrier.init.shared::cta.b64 [%0], 8;" :: "r"(emptied + 8 * s) : "memory"); \
+            asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;"                           \
+                         :: "r"(emptied + 8 * s), "r"(MULTIPLIERS / 32) : "memory");          \
         }                                                                                     \
         asm volatile("fence.proxy.async.shared::cta;" ::: "memory");                          \
     }                                                                                         \
@@ -72,19 +82,21 @@ INLINE void claim_stage(uint filled, uint emptied, uint turn, uint bytes) {
 // The operands "+f"(sums[0]), "+f"(sums[1])...
 #define SUM_OPERANDS $sum_operands
 
-// Adds the product of 16 depths to `sums`, or replaces them with it. `OPERANDS` are those for `a` and
-// then `b`.
-#define WGMMA(accumulates, OPERANDS)                                                          \
+// Adds the product of part `i` of `a` and part `j` of `b`, over the 16 depths of `step`, to `sums`, or
+// replaces them with it. The kernel defines `OPERANDS`.
+#define MULTIPLY(i, j, step, accumulates)                                                     \
     asm volatile("//@ { .reg .pred p; setp.ne.b32 p, $accumulate_operand, 0;"                 \
                  " wgmma.mma_async.sync.aligned.m64n${width}k16.f32.$format.$format"          \
                  " $matrix_operands; }\n"                                                     \
-                 : SUM_OPERANDS : "r"((uint)(accumulates)), OPERANDS(step))
+                 : SUM_OPERANDS : "r"((uint)(accumulates)), OPERANDS(i, j, step))
 
-// With PARTS = 3, the six products of parts that are large enough to matter. Tensor cores truncate
-// as they add, so the smallest go first, and the long sum is kept outside them.
-#define MULTIPLY_PARTS                                                                        \
-    MULTIPLY(2, 0, true); MULTIPLY(0, 2, false); MULTIPLY(1, 1, false);                       \
-    MULTIPLY(1, 0, false); MULTIPLY(0, 1, false); MULTIPLY(0, 0, false)
+// With PARTS = 3, five products of parts besides the first are large enough to matter. Tensor cores
+// truncate as they add, so all of those go first, and the long sum is kept outside them.
+#define MULTIPLY_LOW_PARTS(step) {                                                            \
+    MULTIPLY(2, 0, step, step > 0); MULTIPLY(0, 2, step, true); MULTIPLY(1, 1, step, true);   \
+    MULTIPLY(1, 0, step, true); MULTIPLY(0, 1, step, true);                                   \
+}
+#define EACH_STEP UNROLL for (int step = 0; step < 4; step++)
 
 #define BEGIN_PRODUCTS asm volatile("//@ wgmma.fence.sync.aligned;\n" : SUM_OPERANDS :: "memory")
 #define COMMIT_PRODUCTS asm volatile("//@ wgmma.commit_group.sync.aligned;\n" ::: "memory")

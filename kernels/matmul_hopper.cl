@@ -16,12 +16,8 @@
 #define STAGE_BYTES ((1 + WIDTH / 128) * TILE_BYTES)
 #define ROW(lower) (seat / 4 + 8 * (lower))
 
-#define DESCRIPTORS(step) "l"(a_part + 2 * step), "l"(b_part + 2 * step)
-#define MULTIPLY(i, j, replaces)                                                              \
-    UNROLL for (int step = 0; step < 4; step++) {                                             \
-        const ulong a_part = a_stage + i * (PART_BYTES / 16), b_part = b_stage + j * (PART_BYTES / 16); \
-        WGMMA(step > 0 || !(replaces), DESCRIPTORS);                                          \
-    }
+#define PART(stage, part, step) "l"(stage + part * (PART_BYTES / 16) + 2 * step)
+#define OPERANDS(i, j, step) PART(a_stage, i, step), PART(b_stage, j, step)
 
 #define IS_TINY_TILE(k)                                                                       \
     ($tiny_flags[(size_t)a_first * $depth_tiles + k]                                          \
@@ -69,13 +65,14 @@ void matmul_hopper($parameters) {
             wait_for(filled + 8 * s, turn / STAGES & 1);
             BEGIN_PRODUCTS;
 #if PARTS == 3
-            MULTIPLY_PARTS;
+            EACH_STEP MULTIPLY_LOW_PARTS(step);
+            EACH_STEP MULTIPLY(0, 0, step, true);
             COMMIT_PRODUCTS;
             FINISH_PRODUCTS;
             if (seat == 0) arrive_at(emptied + 8 * s);
             UNROLL for (int i = 0; i < SUMS; i++) totals[i] += sums[i];
 #else
-            MULTIPLY(0, 0, false);
+            EACH_STEP MULTIPLY(0, 0, step, true);
             COMMIT_PRODUCTS;
             FINISH_EARLIER_PRODUCTS;
             if (seat == 0 && k > 0) arrive_at(emptied + 8 * ((turn - 1) % STAGES));

@@ -6,8 +6,8 @@
 // takes the depths in an order of its own, in which `b` has been packed. Where memory runs down the
 // rows instead, as in a filter's gradient, the two rows are neighbours and are read together.
 //
-// A turn is 64 depths of one tile. Each turn starts the next one's loads, even if that belongs to
-// the next tile, and only then multiplies.
+// A turn is 64 depths of one tile, in four steps. Each turn starts the next one's loads, even if that
+// belongs to the next tile, and only then multiplies.
 
 #include "hopper.cl"
 #include "matmul_split.cl"
@@ -15,28 +15,67 @@
 #define B_PART_BYTES (WIDTH * 128)
 #define STAGE_BYTES (PARTS * B_PART_BYTES)
 
-#if a_ALONG_DEPTH
-#define ROW(lower) (seat / 4 + 8 * (lower))
-#define RUN(step, lower) runs[step][lower]
-#else
-#define ROW(lower) (seat / 4 * 2 + (lower))
-#define HALF(pair, lower) (lower ? pair.y : pair.x)
-#define RUN(step, lower)                                                                      \
-    (Run_a)(HALF(pairs[step][0], lower), HALF(pairs[step][1], lower),                         \
-            HALF(pairs[step][2], lower), HALF(pairs[step][3], lower))
-#endif
-
-#define REGISTERS(step)                                                                       \
-    "r"(a_part[step][0]), "r"(a_part[step][1]), "r"(a_part[step][2]), "r"(a_part[step][3]),   \
-    "l"(b_part + 2 * step)
-#define MULTIPLY(i, j, replaces)                                                              \
-    UNROLL for (int step = 0; step < 4; step++) {                                             \
-        const uint (*a_part)[4] = fragments[i];                                               \
-        const ulong b_part = b_stage + j * (B_PART_BYTES / 16);                               \
-        WGMMA(step > 0 || !(replaces), REGISTERS);                                            \
-    }
+#define OPERANDS(i, j, step)                                                                  \
+    "r"(fragments[i][step][0]), "r"(fragments[i][step][1]), "r"(fragments[i][step][2]),       \
+    "r"(fragments[i][step][3]), "l"(b_stage + j * (B_PART_BYTES / 16) + 2 * step)
 
 #define IS_TINY_TILE(k) $tiny_flags[(size_t)b_first * $depth_tiles + k]
+
+// Where in a turn a thread's run of `step` starts.
+#define DEPTH(step) (step * 16 + (seat & 3) * 4)
+
+#if a_ALONG_DEPTH
+
+#define ROW(lower) ((seat >> 2) + 8 * (lower))
+typedef struct { Run_a runs[4][2]; } Share;
+
+INLINE Run_a run_of(const Share *share, int step, int lower) { return share->runs[step][lower]; }
+
+INLINE void load_share(Share *share, const Operand_a a, index_t row, index_t k, index_t depth_end, int seat) {
+    UNROLL for (int lower = 0; lower < 2; lower++) {
+#if ENTRIES_IN_TAP == 64
+        index_t at;
+        const bool is_present = a_locate(a, min(row + ROW(lower), a.outers - 1), k * 64, &at);
+        global const Run_a *line = (global const Run_a *)(a.data + (at + DEPTH(0)));
+        EACH_STEP share->runs[step][lower] = is_present ? line[4 * step] : (Run_a)(0);
+#else
+        EACH_STEP share->runs[step][lower] = a_stored_run(a, row + ROW(lower), k * 64 + DEPTH(step), depth_end);
+#endif
+    }
+}
+
+#else
+
+#define ROW(lower) ((seat >> 2) * 2 + (lower))
+typedef struct { Pair_a pairs[4][4]; } Share;
+
+INLINE Run_a run_of(const Share *share, int step, int lower) {
+    const Pair_a *p = share->pairs[step];
+    return lower ? (Run_a)(p[0].y, p[1].y, p[2].y, p[3].y) : (Run_a)(p[0].x, p[1].x, p[2].x, p[3].x);
+}
+
+INLINE void load_share(Share *share, const Operand_a a, index_t row, index_t k, index_t depth_end, int seat) {
+    if (ENTRIES_IN_TAP == 16 && sizeof(index_t) == 4) {
+        // The warp's 16 rows are neighbours in every patch. So each thread finds only two of the 64
+        // patches, which takes divisions, and gets the others that it needs from the rest.
+        int places[2], mine[4][4];
+        UNROLL for (int i = 0; i < 2; i++) {
+            index_t at;
+            const index_t depth = k * 64 + 32 * i + seat;
+            places[i] = a_locate(a, min(row, a.outers - 16), depth, &at) & (depth < depth_end) ? at : INT_MIN;
+        }
+        EACH_STEP UNROLL for (int i = 0; i < 4; i++) mine[step][i] = from_seat(places[step / 2], DEPTH(step % 2) + i);
+        EACH_STEP UNROLL for (int i = 0; i < 4; i++) {
+            const int at = mine[step][i];
+            share->pairs[step][i] = at != INT_MIN ? *(global const Pair_a *)(a.data + ROW(0) + at) : (Pair_a)(0);
+        }
+    } else {
+        EACH_STEP UNROLL for (int i = 0; i < 4; i++)
+            share->pairs[step][i] = a_stored_pair(a, row + ROW(0), (k * 64 + DEPTH(step)) | i, depth_end);
+    }
+}
+
+#endif
 
 // What a turn needs to know about its tile.
 typedef struct { index_t split, batch, first_row, first_column; } Corner;
@@ -45,13 +84,9 @@ kernel __attribute__((reqd_work_group_size(MULTIPLIERS, 1, 1)))
 void matmul_hopper_direct($parameters) {
     $enter
     OPEN_RING(STAGE_BYTES, $tiles);
-    const int thread = get_local_id(0), seat = thread % 32;
+    const int thread = get_local_id(0), seat = thread & 31;
 
-#if a_ALONG_DEPTH
-    Run_a runs[4][2];
-#else
-    Pair_a pairs[4][4];
-#endif
+    Share share = {};
     float sums[SUMS];
     UNROLL for (int i = 0; i < SUMS; i++) sums[i] = 0;
 #if PARTS == 3
@@ -64,30 +99,28 @@ void matmul_hopper_direct($parameters) {
     Corner loading = {0, 0, 0, 0};
     for (uint turn = 0;; turn++) {
         uint fragments[PARTS][4][4];
-        UNROLL for (int step = 0; step < 4; step++)
-            UNROLL for (int lower = 0; lower < 2; lower++) {
+        EACH_STEP UNROLL for (int lower = 0; lower < 2; lower++) {
+            const Run_a run = run_of(&share, step, lower);
 #if PARTS == 3
-                const float4 run = turn ? RUN(step, lower) : (float4)(0);
-                float rest[] = {run.x, run.y, run.z, run.w};
-                UNROLL for (int i = 0; i < 4; i++) {
-                    largest = fmax(largest, fabs(rest[i]));
-                    least = min(least, smallness(rest[i]));
-                }
-                UNROLL for (int part = 0; part < 3; part++) {
-                    fragments[part][step][lower] = split_off(rest, rest + 1);
-                    fragments[part][step][lower + 2] = split_off(rest + 2, rest + 3);
-                }
-#else
-                const uint2 words = as_uint2(RUN(step, lower));
-                fragments[0][step][lower] = words.x, fragments[0][step][lower + 2] = words.y;
-#endif
+            float rest[] = {run.x, run.y, run.z, run.w};
+            UNROLL for (int i = 0; i < 4; i++) {
+                largest = fmax(largest, fabs(rest[i]));
+                least = min(least, smallness(rest[i]));
             }
+            UNROLL for (int part = 0; part < 3; part++) {
+                fragments[part][step][lower] = split_off(rest, rest + 1);
+                fragments[part][step][lower + 2] = split_off(rest + 2, rest + 3);
+            }
+#else
+            fragments[0][step][lower] = as_uint2(run).x, fragments[0][step][lower + 2] = as_uint2(run).y;
+#endif
+        }
 
         const Corner corner = loading;
         const bool ends_tile = k == k_end, is_last = ends_tile && tile >= $tiles;
         if (ends_tile && !is_last) {
             $locate_tile
-            loading = (Corner){split, batch, tile_row * 128 + thread / 32 * 16, tile_column * WIDTH};
+            loading = (Corner){split, batch, tile_row * HEIGHT + thread / 32 * 16, tile_column * WIDTH};
             k = split * $split_tiles, k_end = min(k + $split_tiles, $depth_tiles);
             tile += get_num_groups(0);
         }
@@ -95,23 +128,12 @@ void matmul_hopper_direct($parameters) {
             const index_t batch = loading.batch;
             if (thread == 0) {
                 const size_t b_tile = (size_t)(batch * $b_batch_blocks + loading.first_column / WIDTH) * $depth_tiles + k;
-                global const uchar *source = $b_packed + b_tile * STAGE_BYTES;
                 claim_stage(filled, emptied, turn, STAGE_BYTES);
-                UNROLL for (int part = 0; part < PARTS; part++)
-                    copy_bulk(stages + turn % STAGES * STAGE_BYTES + part * B_PART_BYTES,
-                              source + part * B_PART_BYTES, B_PART_BYTES, filled + 8 * (turn % STAGES));
+                copy_bulk(stages + turn % STAGES * STAGE_BYTES, $b_packed + b_tile * STAGE_BYTES, STAGE_BYTES,
+                          filled + 8 * (turn % STAGES));
             }
             $locate_operands
-            UNROLL for (int step = 0; step < 4; step++) {
-                const index_t depth = k * 64 + step * 16 + (seat & 3) * 4;
-#if a_ALONG_DEPTH
-                UNROLL for (int lower = 0; lower < 2; lower++)
-                    runs[step][lower] = a_stored_run(a, loading.first_row + ROW(lower), depth, $depth);
-#else
-                UNROLL for (int i = 0; i < 4; i++)
-                    pairs[step][i] = a_stored_pair(a, loading.first_row + ROW(0), depth | i, $depth);
-#endif
-            }
+            load_share(&share, a, loading.first_row, k, $depth, seat);
             k++;
         }
         if (turn == 0) continue;
@@ -124,10 +146,9 @@ void matmul_hopper_direct($parameters) {
             asm volatile("" : "+r"(fragments[i / 16][i / 4 % 4][i % 4]) :: "memory");
         BEGIN_PRODUCTS;
 #if PARTS == 3
-        MULTIPLY_PARTS;
-#else
-        MULTIPLY(0, 0, false);
+        EACH_STEP MULTIPLY_LOW_PARTS(step);
 #endif
+        EACH_STEP MULTIPLY(0, 0, step, true);
         COMMIT_PRODUCTS;
         FINISH_PRODUCTS;
         if (seat == 0) arrive_at(emptied + 8 * s);

@@ -8,6 +8,8 @@
 // This many patches, from a multiple of it, lie on one line. Spelling that out lets the compiler
 // divide once for all of them.
 #define PATCHES_IN_LINE $patches_in_line
+// This many entries, from a multiple of it, are in one tap and side by side in memory.
+#define ENTRIES_IN_TAP $entries_in_tap
 
 typedef struct {
     global const $stored *data;

@@ -77,6 +77,7 @@ def test_conv2d(device, data, layout, size, stride, padding, dilation, channels)
         (ct.float32, 64, 136, 3, 1, 1, 24),
         (ct.float32, 3, 40, 7, 2, 1, 27),
         (ct.float16, 72, 48, 3, 2, 2, 29),
+        (ct.float16, 128, 40, 2, 1, 2, 21),
         (ct.float32, 32, 64, 1, 2, 1, 24),
         (ct.float32, 48, 48, 3, 2, 48, 23),
         (ct.float16, 10, 20, 5, 1, 10, 23),
@@ -180,3 +181,18 @@ def test_a_window_of_more_taps_than_a_byte_counts(device):
 )
 def test_second_derivatives_of_pools(pool):
     check_gradients(pool, random_array((2, 3, 6, 7), ct.float64), order=2)
+
+
+def test_the_gradient_of_a_pool_takes_in_that_of_its_activation(device):
+    x = small_integers((2, 12, 12, 16), ct.float32)
+    images = ct.asarray(x)
+    gradient = ct.grad(
+        lambda x: ct.sum(functional.max_pool2d(functional.relu(x), 1, 2, layout="NHWC"))
+    )
+    found = gradient(images)
+    with ct.profile() as profile:
+        ct.evaluate(found)
+    assert profile.kernels == {"unpool": 1}
+    expected = np.zeros_like(x)
+    expected[:, ::2, ::2] = x[:, ::2, ::2] > 0
+    assert_equal(found, expected)

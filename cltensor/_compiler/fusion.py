@@ -263,6 +263,9 @@ def _product_recipe(value: Value, group: Group, place: Place) -> Recipe | None:
     if (work.size(roles[1]), work.size(roles[2])) != (rows, columns):
         return None
     a, *others = value.value_operands
+    image_count = 1
+    if value.op.window and others and len(others[0].shape) == len(a.shape):
+        others, image_count = [], 2  # The winners of a pool, which lie as its gradient does.
     depth = others[0].shape[-2] if others else 1
     work.reduced = [work.add_axis(depth)]
     inner = place.before_reducing(work.reduced, work)
@@ -280,7 +283,7 @@ def _product_recipe(value: Value, group: Group, place: Place) -> Recipe | None:
     axes = [work.add_axis(length) for length in a.shape]
     images = Place(tuple(terms.dense_strides(work, axes).items()))
     recipe = _reading(work, inner, views)
-    return recipe and Recipe([images, *recipe.places], roles=(*roles, axes))
+    return recipe and Recipe([images] * image_count + recipe.places, roles=(*roles, axes))
 
 
 def _reading(work: Work, place: Place, views: Iterable[Layout]) -> Recipe | None:

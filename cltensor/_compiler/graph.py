@@ -60,7 +60,8 @@ class Matmul(NamedTuple):
     tile: Tile | None = None
     #: Into how many pieces to cut the depth, where there are too few tiles to fill the device.
     splits: int = 1
-    #: The columns in a tile of the tensor cores.
+    #: The rows and columns in a tile of the tensor cores.
+    height: int = 128
     width: int = 0
     #: Whether the core reads the first operand where it is, instead of packing it.
     is_direct: bool = False

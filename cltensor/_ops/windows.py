@@ -6,7 +6,7 @@ from math import gcd
 
 from cltensor._compiler.graph import Matmul, Node, Window, locate, view
 from cltensor._compiler.schedule import evaluate, record_nodes
-from cltensor._core.dtypes import compute_dtype
+from cltensor._core.dtypes import DType, compute_dtype
 from cltensor._core.layout import Layout, contiguous
 from cltensor._core.shapes import Shape, check_shape
 from cltensor._core.slicing import BasicIndex
@@ -114,7 +114,11 @@ def with_wide_pixels(x: Node, window: Window) -> tuple[Node, Window]:
     return wide, Window(*zip(down, (1, output, 1, 1, 0, 1), strict=True))
 
 
-def record_sliding(method: Matmul, operands: tuple[Node, ...], shape: Shape) -> Node:
-    """A product or pool of images, in the dtype that it is computed in."""
+def record_sliding(
+    method: Matmul, operands: tuple[Node, ...], shape: Shape, dtype: DType | None = None
+) -> Node:
+    """A product or pool of images, by default in the dtype that it is computed in."""
     evaluate(operands)
-    return record_nodes(method, operands, shape, compute_dtype(operands[0].dtype))
+    return record_nodes(
+        method, operands, shape, compute_dtype(operands[0].dtype) if dtype is None else dtype
+    )

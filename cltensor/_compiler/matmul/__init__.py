@@ -4,7 +4,7 @@ from cltensor._compiler.matmul.cpu import lower_on_cpu
 from cltensor._compiler.matmul.folded import lower_as_fold
 from cltensor._compiler.matmul.portable import lower_portable
 from cltensor._compiler.matmul.problem import Problem
-from cltensor._compiler.matmul.sliding import lower_sliding
+from cltensor._compiler.matmul.sliding import lower_pool_gradient, lower_sliding
 from cltensor._compiler.matmul.tensor_cores import lower_on_tensor_cores
 from cltensor._compiler.plan import Draft
 from cltensor._compiler.terms import Product, Work
@@ -15,6 +15,8 @@ _CORES = {
     "depthwise": lower_sliding,
     "max": lower_sliding,
     "sum": lower_sliding,
+    "find_winners": lower_pool_gradient,
+    "unpool": lower_pool_gradient,
     "hopper_direct": lower_on_tensor_cores,
     "mma": lower_on_tensor_cores,
     "hopper": lower_on_tensor_cores,

@@ -46,8 +46,12 @@ def declare_patches(
     assert window is not None
     channels = writer.work.lengths[channel_axis] // groups
     is_aligned = moves_vectors(access, Run(channels, (channel_axis,)), 4)
-    in_line = gcd(window.output[1], 4) if method.is_transposed else 1
-    slots = window_slots(window) | {"patches_in_line": in_line}
+    # Each is part of the source, so it is spelled out only for the core that gains by it.
+    in_line, in_tap = gcd(window.output[1], 4) if method.is_transposed else 1, 1
+    wanted = 16 if method.is_transposed else 64  # The entries that a warp reads at once.
+    if method.core == "hopper_direct" and is_aligned and channels % wanted == 0:
+        in_line, in_tap = 1, wanted
+    slots = window_slots(window) | {"patches_in_line": in_line, "entries_in_tap": in_tap}
     is_along_depth = not method.is_transposed
     _add_headers(
         writer, "matmul_patches.cl", "a", access, dtype, is_along_depth, is_aligned, **slots
@@ -73,15 +77,10 @@ def declare_patches(
 def images(writer: Writer, access: Access, axes: Sequence[int], window: Window) -> str:
     """An initialiser for the `Images` of `window.cl`."""
     sizes = [writer.work.lengths[axis] for axis in axes[1:3]]
-    numbers = image_numbers(window, sizes, [access.stride(axis) for axis in axes[:3]])
+    down, across = map(_divisor_numbers, window.output)
+    numbers = [*down, *across, *sizes, *window.before, *map(access.stride, axes[:3])]
     fields = [writer.arguments.integer(number, "image") for number in numbers]
     return "{{{{{}, {}, {}}}, {{{}, {}, {}}}, {}}}".format(*fields[:6], ", ".join(fields[6:]))
-
-
-def image_numbers(window: Window, sizes: Sequence[int], strides: Sequence[int]) -> list[int]:
-    """The fields of `Images`, given the height and width, and the strides of all but channels."""
-    down, across = map(_divisor_numbers, window.output)
-    return [*down, *across, *sizes, *window.before, *strides]
 
 
 def window_slots(window: Window) -> dict[str, int]:

@@ -82,7 +82,10 @@ def method_on(
     if core == "portable":
         methods = [plain._replace(tile=tile_for(device, name, dtype)) for name in SHAPE_CLASSES]
     elif core == "hopper_direct":
-        methods = [plain._replace(width=width, is_direct=True) for width in (BLOCK, 64)]
+        # Splitting floats is slow beside a narrow product, whose few sums leave room for a third
+        # warpgroup to hide that.
+        shapes = [(BLOCK, BLOCK), (192 if operand == float32 else BLOCK, 64)]
+        methods = [plain._replace(height=h, width=w, is_direct=True) for h, w in shapes]
     else:
         widths = (256, BLOCK) if core == "hopper" and operand == float16 else (BLOCK,)
         methods = [Matmul(core, width=width) for width in widths]
@@ -110,7 +113,7 @@ def _filling_splits(method: Matmul, traits: Traits, sizes: Sizes) -> list[int]:
 
 
 def _tile_shape(method: Matmul) -> tuple[int, int]:
-    return (method.tile.rows, method.tile.columns) if method.tile else (BLOCK, method.width)
+    return (method.tile.rows, method.tile.columns) if method.tile else (method.height, method.width)
 
 
 def cycles(method: Matmul, traits: Traits, sizes: Sizes, operand: DType) -> float:
@@ -138,7 +141,8 @@ def cycles(method: Matmul, traits: Traits, sizes: Sizes, operand: DType) -> floa
         read, packed = columns, across * width
         if method.is_direct:
             along_memory = rows if method.is_transposed else depth
-            tile_cycles += tile_depth * _DIRECT_CYCLES * (2.5 if along_memory % 4 else 1)
+            reading = _DIRECT_CYCLES * height / BLOCK * (2.5 if along_memory % 4 else 1)
+            tile_cycles += tile_depth * reading
         else:
             read, packed = read + rows, packed + down * height
         moved += batches * read * depth * operand.itemsize

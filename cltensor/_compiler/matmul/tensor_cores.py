@@ -14,7 +14,7 @@ _DIRECT_STAGES = 3
 
 
 def lower_on_tensor_cores(problem: Problem) -> None:
-    dtype, width = problem.operand_dtype, problem.method.width
+    dtype, height, width = problem.operand_dtype, problem.method.height, problem.method.width
     parts, element_bytes = (3, 2) if dtype == float32 else (1, dtype.itemsize)
     is_direct = problem.method.is_direct
     lanes = 16 // dtype.itemsize
@@ -54,7 +54,7 @@ def lower_on_tensor_cores(problem: Problem) -> None:
     )
 
     writer = problem.writer(lanes)
-    locate_tile, tiles = problem.locate_tile(writer, BLOCK, width, _BAND)
+    locate_tile, tiles = problem.locate_tile(writer, height, width, _BAND)
     slots = shared_slots(writer, is_written=False) | {
         "locate_tile": locate_tile,
         "split_tiles": writer.arguments.integer(problem.split_depth // DEPTH_TILE, "split_tiles"),
@@ -76,7 +76,7 @@ def lower_on_tensor_cores(problem: Problem) -> None:
     # The sums, whether to add to them, then `a` as four registers or a descriptor, and `b`.
     accumulates, *inputs = registers[sums:]
     if is_direct:
-        name, group, stages = "matmul_hopper_direct", 256, _DIRECT_STAGES
+        name, group, stages = "matmul_hopper_direct", 2 * height, _DIRECT_STAGES
         operands = f"{{{', '.join(inputs[:4])}}}, {inputs[4]}, p, 1, 1, 0"
     else:
         name, group = "matmul_hopper", 288
@@ -88,6 +88,7 @@ def lower_on_tensor_cores(problem: Problem) -> None:
         (min(tiles, resident) * group,),
         (group,),
         **slots,
+        height=height,
         width=width,
         stages=stages,
         format="bf16" if parts == 3 else "f16",
