@@ -81,11 +81,12 @@ def _checked_launches(monkeypatch, capfd):
 
     def checked(kernel, items, group, *arguments):
         traits = kernel.device.traits
-        limit = traits.max_group_size if DEVICE.traits.compute_capability else kernel.max_group_size
+        required, local_bytes = kernel.demands()
+        # NVIDIA and Mesa 22 understate a kernel's largest group, and overstate its local memory.
+        is_exact = not (DEVICE.traits.compute_capability or DEVICE.cuts_loops)
+        limit = kernel.max_group_size if is_exact and not required else traits.max_group_size
         assert prod(group or ()) <= limit, kernel.name
-        # NVIDIA has more local memory than it reports, and Mesa counts a kernel's twice.
-        if not (DEVICE.traits.compute_capability or DEVICE.cuts_loops):
-            assert kernel.demands()[1] <= (traits.local_bytes or 16384), kernel.name
+        assert local_bytes <= (traits.local_bytes or 16384) or not is_exact, kernel.name
         sizes = [len(x) if isinstance(x, bytes) else 8 for x in arguments]
         assert sum(sizes) <= traits.max_argument_bytes, kernel.name
         launched.add(kernel)
@@ -347,7 +348,8 @@ def test_factorisations(device, count, size, dtype, monkeypatch):
     a = random_array((count, size + 2, size), dtype)
     a = a / np.abs(a).max() / size + np.eye(size + 2, size, dtype=dtype)
     square = a[:, :size][:, ::-1]
-    check(lambda xp, a, b: xp.linalg.solve(a, b), square, a[:, 2:, :3], tolerance=1e-5)
+    for sides in (a[:, 2:, :3], a[:, 2:, :1]):
+        check(lambda xp, a, b: xp.linalg.solve(a, b), square, sides, tolerance=1e-5)
     check(lambda xp, a: xp.linalg.det(a), square, tolerance=1e-5)
     check(lambda xp, a: xp.linalg.cholesky(a), a.conj().mT @ a, tolerance=1e-5)
     q, r = (x.numpy() for x in ct.linalg.qr(ct.asarray(a)))
