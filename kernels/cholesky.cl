@@ -12,6 +12,7 @@
 
 #define HEIGHT $height
 #define CHUNK $chunk
+#define STAGE 32
 
 // `work` and `u` are stacks of matrices with `size` rows, each `pitch` elements long.
 kernel __attribute__((reqd_work_group_size(HEIGHT + CHUNK, 1, 1)))
@@ -29,16 +30,20 @@ void cholesky(global const T *work, long size, long pitch, long start, global T 
     UNROLL for (int row = 0; row < HEIGHT; row++)
         elements[row] = is_inside && row < rows ? work[corner + row * pitch] : from_real(0);
 
-    for (int step = 0; step < rows; step++) {
-        local T *top = tops[step & 1];
-        if (id < HEIGHT) top[(id - step) & (HEIGHT - 1)] = id < step ? from_real(0) : elements[0];
-        barrier(CLK_LOCAL_MEM_FENCE);
-        const R diagonal = real_part(top[0]), root = sqrt(diagonal);
-        const T finished = elements[0], factor = id <= step ? from_real(0) : finished / diagonal;
-        UNROLL for (int row = 1; row < HEIGHT; row++)
-            elements[row - 1] = minus_product(elements[row], conjugate(top[row]), factor);
-        if (is_owner && id >= step)
-            u[corner + step * pitch] = id == step ? from_real(root) : finished / root;
-        if (diagonal <= 0 && !id) atomic_or(flags + flag, 1);
-    }
+    // Each stage has fewer elements left to update than the one before.
+    UNROLL for (int begin = 0; begin < HEIGHT; begin += STAGE)
+        for (int step = begin; step < min(begin + STAGE, rows); step++) {
+            local T *top = tops[step & 1];
+            const T finished = elements[0];
+            if (id < HEIGHT) top[(id - step) & (HEIGHT - 1)] = id < step ? from_real(0) : finished;
+            barrier(CLK_LOCAL_MEM_FENCE);
+            const R diagonal = real_part(top[0]), root = sqrt(diagonal);
+            const T factor = id <= step ? from_real(0) : finished / diagonal;
+            UNROLL for (int row = 1; row < HEIGHT; row++)
+                if (row < HEIGHT - begin)
+                    elements[row - 1] = minus_product(elements[row], conjugate(top[row]), factor);
+            if (is_owner && id >= step)
+                u[corner + step * pitch] = id == step ? from_real(root) : finished / root;
+            if (diagonal <= 0 && !id) atomic_or(flags + flag, 1);
+        }
 }

@@ -13,6 +13,7 @@
 #define PROBES $probes
 
 #define DIAGONAL (work + ((get_group_id(1) + 1) * height - 2) * size)
+#define EACH_COLUMN(j) _Pragma("unroll 1") for (long j = step + id; j < size; j += GROUP)
 #define MEET() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 
 // Within these norms, nothing that matters overflows or vanishes when it is squared.
@@ -35,6 +36,7 @@ INLINE Reflection reflection(global double *diagonal, long size, long step) {
 // Leaves SHARES partial sums at the start of each of the first `count` lines.
 INLINE void gather_terms(local double (*terms)[GROUP], int count) {
     MEET();
+    _Pragma("unroll 1")
     for (int task = get_local_id(0); task < count * SHARES; task += GROUP) {
         local double *own = terms[task / SHARES] + task % SHARES;
         double sum = 0;
@@ -53,8 +55,8 @@ INLINE double total(local const double *shares) {
 // Applies the last step's reflection to the rows after `step`, and in the same pass multiplies them
 // by the next one's vector. That comes from row `step`, which each group works out for itself.
 //
-// With w = A v - (v^T A v / 2) v, a reflection subtracts v w^T + w v^T from A. Unfused, that keeps A
-// exactly symmetric. For a row of Q, take its element of v for zero.
+// With w = A v - (v^T A v / 2) v, a reflection subtracts v w^T + w v^T from A. Unfused, that keeps
+// A exactly symmetric. For a row of Q, take its element of v for zero.
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
 void eigen_reduce(global double *work, long size, long height, long rows, long step) {
     local double curvatures[1][GROUP], dots[ROWS + 1][GROUP];
@@ -65,7 +67,7 @@ void eigen_reduce(global double *work, long size, long height, long rows, long s
     const Reflection next = reflection(diagonal, size, step);
 
     double curvature = 0;
-    for (long j = step + id; j < size; j += GROUP) curvature += last.v[j] * last.products[j];
+    EACH_COLUMN(j) curvature += last.v[j] * last.products[j];
     curvatures[0][id] = curvature;
     gather_terms(curvatures, 1);
     curvature = total(curvatures[0]) / 2;
@@ -81,7 +83,7 @@ void eigen_reduce(global double *work, long size, long height, long rows, long s
         w[line] = last.products[ROW(line)] - curvature * v[line];
         sums[line] = 0;
     }
-    for (long j = step + id; j < size; j += GROUP) {
+    EACH_COLUMN(j) {
         double x[ROWS + 1];
         UNROLL for (int line = 0; line <= ROWS; line++) x[line] = REFLECTED(line, j);
         UNROLL for (int line = 0; line <= ROWS; line++) {
@@ -103,7 +105,7 @@ void eigen_reduce(global double *work, long size, long height, long rows, long s
         next.products[first + id] =
             scale * fma(matrix[(first + id) * size + after], head - new_head, total(dots[id + 1]));
     if (get_group_id(0)) return;
-    for (long j = step + id; j < size; j += GROUP) {
+    EACH_COLUMN(j) {
         const double x = REFLECTED(0, j);
         if (j == step) diagonal[step] = x, diagonal[size + step] = new_head;
         else next.v[j] = scale * (j == after ? x - new_head : x);
@@ -146,6 +148,7 @@ void eigen_bisect(global const double *work, long size, long height, global doub
         const double shift = as_double(ranked((ulong)low + (id + 1) * stride));
         double pivot = 1, coupling = 0;
         long count = 0;
+        _Pragma("unroll 2")
         for (long i = 0; i < size; i++) {
             pivot = next_pivot(pivot, diagonal[i] - shift, coupling, norm);
             coupling = couplings[i];

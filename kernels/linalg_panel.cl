@@ -4,6 +4,9 @@
 // row is cut into PARTS vectors, stored as [part][row]. A work-item sweeps whole rows, so its
 // neighbours read the neighbouring vectors, and finished parts are never read again. A CPU's group
 // is one work-item with long vectors, and has its cache in place of local memory.
+//
+// A step changes only the part that its column is in. When that part is finished, the later ones
+// catch up on all its steps in one pass.
 
 #include "linalg_scalar.cl"
 
@@ -17,6 +20,10 @@ typedef $Vector Vector;
 
 #define PANEL_KERNEL kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
 #define SHARE(index, begin, end) for (long index = (begin) + ID; index < (end); index += GROUP)
+#define EACH_COLUMN(column, begin) \
+    ROLLED for (int column = (begin) + ID; column < PANEL; column += GROUP)
+#define ROLLED _Pragma("unroll 1")
+#define BY_FOURS _Pragma("unroll 4")
 #define ID (GROUP == 1 ? 0 : (int)get_local_id(0))
 
 #if GROUP == 1
@@ -35,7 +42,7 @@ typedef $Vector Vector;
 // The odd distance between parts puts those of one row in different banks.
 #define IN_LOCAL(row, part) (resident + (part) * (RESIDENT + 1) + (int)(row))
 #define IN_SCRATCH(row, part) (scratch + (part) * height + (row))
-#define IS_RESIDENT(row) (RESIDENT && (row) < RESIDENT)
+#define IS_RESIDENT(row) (RESIDENT && WIDE(row) < RESIDENT)
 
 INLINE Vector get_part(PANEL_PARAMETERS, long row, int part) {
     return IS_RESIDENT(row) ? *IN_LOCAL(row, part) : *IN_SCRATCH(row, part);
@@ -56,11 +63,22 @@ INLINE void set_element(PANEL_PARAMETERS, long row, uint column, T value) {
     else ((global T *)IN_SCRATCH(row, column / LANES))[column % LANES] = value;
 }
 
+// In the square at the top of the panel, which is resident if anything is.
+#define SQUARE(row, column)                                                              \
+    ((SQUARE_SPACE T *)SQUARE_PART(row, (uint)(column) / LANES))[(uint)(column) % LANES]
+#if RESIDENT
+#define SQUARE_SPACE local
+#define SQUARE_PART IN_LOCAL
+#else
+#define SQUARE_SPACE global
+#define SQUARE_PART IN_SCRATCH
+#endif
+
 #define PART(row, part) get_part(THE_PANEL, row, part)
-#define ELEMENT(row, column) get_element(THE_PANEL, row, column)
 
 // A row of the panel in local memory.
 typedef union { Vector parts[PARTS]; T elements[PANEL]; } Row;
+typedef union { Vector vector; T elements[LANES]; } Lanes;
 
 INLINE Vector minus_multiple(Vector a, T factor, Vector b) {
 #if IS_COMPLEX
@@ -82,38 +100,27 @@ INLINE Candidate candidate(R merit, long row) {
     return result;
 }
 
-INLINE Candidate better(Candidate a, Candidate b) {
-    const bool wins = b.merit > a.merit || (b.merit == a.merit && b.row < a.row);
-    return candidate(wins ? b.merit : a.merit, wins ? b.row : a.row);
-}
-
-// The best of every work-item's candidate. A barrier must come before the next call.
-INLINE Candidate group_best(Candidate best, local R *merits, local long *rows) {
-#if GROUP > 1
-    int count = GROUP;
-    UNROLL for (int round = 0; round < 3; round++) {  // Each leaves an eighth of the candidates.
-        if (ID < count) {
-            merits[ID] = best.merit;
-            rows[ID] = best.row;
-        }
-        MEET();
-        if (count <= 8) break;
-        count /= 8;
-        if (ID < count)
-            UNROLL for (int i = 1; i < 8; i++)
-                best = better(best, candidate(merits[ID + i * count], rows[ID + i * count]));
-    }
-    best = candidate(merits[0], rows[0]);
-    UNROLL for (int i = 1; i < 8; i++)
-        if (i < count) best = better(best, candidate(merits[i], rows[i]));
+// A merit's leading 32 bits, which rank as it does, and are zero only if it is.
+#if LARGEST_EXPONENT > 127
+INLINE uint rank_of(R merit) { return merit > 0 ? max((uint)(as_ulong(merit) >> 32), 1u) : 0; }
+INLINE R merit_of(uint rank) { return as_double((ulong)rank << 32); }
+#else
+INLINE uint rank_of(R merit) { return merit > 0 ? as_uint(merit) : 0; }
+INLINE R merit_of(uint rank) { return as_float(rank); }
 #endif
-    return best;
+
+// The highest of every work-item's rank. `*highest` starts at zero.
+INLINE uint group_highest(uint rank, local uint *highest) {
+    if (GROUP == 1) return rank;
+    atomic_max(highest, rank);
+    MEET();
+    return *highest;
 }
 
 // Copies `rows` rows from the panel to the matrix at `corner`, or else the other way. The loads of
 // one round are in flight together.
 INLINE void copy_rows(PANEL_PARAMETERS, global T *corner, long pitch, long rows, bool is_outward) {
-    for (long begin = ID; begin < rows * PARTS; begin += 8 * GROUP) {
+    ROLLED for (long begin = ID; begin < rows * PARTS; begin += 8 * GROUP) {
         Vector values[8];
         UNROLL for (int i = 0; i < 8; i++) {
             const ulong index = min(begin + i * GROUP, rows * PARTS - 1), row = index / PARTS;
@@ -129,15 +136,6 @@ INLINE void copy_rows(PANEL_PARAMETERS, global T *corner, long pitch, long rows,
     }
 }
 
-// Returns this work-item's candidate from column 0, from row `first`.
-INLINE Candidate load_panel(PANEL_PARAMETERS, global T *corner, long pitch, int first) {
-    copy_rows(THE_PANEL, corner, pitch, height, false);
-    MEET();
-    Candidate best = candidate(0, LONG_MAX);
-    SHARE(row, first, height) best = better(best, candidate(merit(ELEMENT(row, 0)), row));
-    return best;
-}
-
 // Copies the first `rows` rows to `corner`, between barriers.
 INLINE void store_panel(PANEL_PARAMETERS, global T *corner, long pitch, long rows) {
     MEET();
@@ -145,50 +143,74 @@ INLINE void store_panel(PANEL_PARAMETERS, global T *corner, long pitch, long row
     MEET();
 }
 
-// Turns the row's element of column `step` into the multiplier scale * element / divisor, and
-// subtracts that multiple of `top` from the later columns. Returns the next column's merit.
-INLINE R reduce_row(PANEL_PARAMETERS, long row, int step, R scale, T divisor,
-                    local const Row *top) {
-    const int next = min(step + 1, PANEL - 1), current = step / LANES;
-    const T leading = ELEMENT(row, step), following = ELEMENT(row, next);
-    const Vector mixed = PART(row, current), lane_numbers = (Vector)($lane_numbers);
-    Vector parts[PARTS];
-    UNROLL for (int part = 1; part < PARTS; part++)
-        if (part > current) parts[part] = PART(row, part);
+// Runs `body` for rows from `begin`, `stride` apart, where OWN_PART and OWN_ELEMENT are the row's.
+// With a loop for each kind of memory, no access has to choose. Left to unroll them as it likes,
+// NVIDIA's compiler takes twice as long, for slower code.
+#define EACH_ROW(row, begin, stride, unrolling, body) {                         \
+    int near = begin;                                                           \
+    unrolling for (; near < (int)min(height, (long)RESIDENT); near += stride) { \
+        typedef local T *Elements;                                              \
+        local Vector *line = resident + near;                                   \
+        const int row = near, apart = RESIDENT + 1;                             \
+        body                                                                    \
+    }                                                                           \
+    unrolling for (long row = near; row < height; row += stride) {              \
+        typedef global T *Elements;                                             \
+        global Vector *line = scratch + row;                                    \
+        const long apart = height;                                              \
+        body                                                                    \
+    }                                                                           \
+}
+#define OWN_PART(part) line[(part) * apart]
+#define OWN_ELEMENT(column) ((Elements)&OWN_PART((column) / LANES))[(uint)(column) % LANES]
 
-    const T multiplier = over(leading * scale, divisor);
-    const Vector reduced = minus_multiple(mixed, multiplier, top->parts[current]);
-    set_part(THE_PANEL, row, current, select(mixed, reduced, lane_numbers > (R)(step % LANES)));
-    set_element(THE_PANEL, row, step, multiplier);
-    UNROLL for (int part = 1; part < PARTS; part++)
-        if (part > current)
-            set_part(THE_PANEL, row, part,
-                     minus_multiple(parts[part], multiplier, top->parts[part]));
-    return merit(minus_product(following, multiplier, top->elements[next]));
+// This work-item's candidate from a column, from row `first`. A barrier comes first.
+INLINE Candidate best_in_column(PANEL_PARAMETERS, int column, int first) {
+    MEET();
+    Candidate best = candidate(-1, LONG_MAX);
+    EACH_ROW(row, first + ID, GROUP, ROLLED, {
+        const R size = merit(OWN_ELEMENT(column));
+        if (size > best.merit) best = candidate(size, row);
+    })
+    return best;
 }
 
-// Runs `body` for rows from `begin`, `stride` apart. With a loop for each kind of memory, the
-// compiler knows which one a row is in.
-#define EACH_ROW(row, begin, stride, body) {                          \
-    int near = begin;                                                 \
-    for (; near < (int)min(height, (long)RESIDENT); near += stride) { \
-        const int row = min(near, RESIDENT - 1);                      \
-        body                                                          \
-    }                                                                 \
-    for (long far = near; far < height; far += stride) {              \
-        const long row = max(far, (long)RESIDENT);                    \
-        body                                                          \
-    }                                                                 \
-}
-
-// Reduces each row below `step`. Returns this work-item's candidate from the next column, from row
-// `first`.
+// In each row below `step`, turns that column's element into the multiplier scale * element /
+// divisor, and subtracts that multiple of `top` from the rest of the part. Returns this work-item's
+// candidate from the next column, from row `first`, if that is in the same part.
 INLINE Candidate sweep(PANEL_PARAMETERS, int step, R scale, T divisor, local const Row *top,
                        int first) {
+    const int part = step / LANES, next = min(step + 1, part * LANES + LANES - 1);
+    const Vector own_top = top->parts[part], lane_numbers = (Vector)($lane_numbers);
+    const T next_top = top->elements[next];
     Candidate best = candidate(-1, LONG_MAX);
-    EACH_ROW(row, step + 1 + ID, GROUP, {
-        const R size = reduce_row(THE_PANEL, row, step, scale, divisor, top);
+    EACH_ROW(row, step + 1 + ID, GROUP, ROLLED, {
+        const Vector old = OWN_PART(part);
+        const T following = OWN_ELEMENT(next);
+        const T multiplier = over(OWN_ELEMENT(step) * scale, divisor);
+        const Vector reduced = minus_multiple(old, multiplier, own_top);
+        OWN_PART(part) = select(old, reduced, lane_numbers > (R)(step % LANES));
+        OWN_ELEMENT(step) = multiplier;
+        const R size = merit(minus_product(following, multiplier, next_top));
         if (size > best.merit && row >= first) best = candidate(size, row);
     })
     return best;
+}
+
+// Below the rows of the `finished` part's steps, subtracts their multiples of `tops` from the later
+// parts. A barrier comes first.
+INLINE void catch_up(PANEL_PARAMETERS, int finished, local const Row *tops) {
+    MEET();
+    ROLLED for (int part = finished + 1; part < PARTS; part++) {
+        Vector own_tops[LANES];
+        UNROLL for (int lane = 0; lane < LANES; lane++) own_tops[lane] = tops[lane].parts[part];
+        EACH_ROW(row, (finished + 1) * LANES + ID, GROUP, ROLLED, {
+            Lanes multipliers;
+            multipliers.vector = OWN_PART(finished);
+            Vector sum = OWN_PART(part);
+            UNROLL for (int lane = 0; lane < LANES; lane++)
+                sum = minus_multiple(sum, multipliers.elements[lane], own_tops[lane]);
+            OWN_PART(part) = sum;
+        })
+    }
 }

@@ -9,31 +9,49 @@
 // Factors the panel whose top left corner is on the diagonal at `start`.
 PANEL_KERNEL lu_panel(global T *work, long size, long pitch, long start, global Vector *scratches,
                       global long *pivots, global int *flags, int flag) {
-    local R merits[GROUP];
-    local long rows[GROUP];
-    local Row top;
+    local uint highest[PANEL], chosen_rows[PANEL];
+    local Row top, tops[LANES];
     const long matrix = get_group_id(0), height = size - start;
+    const int steps = min(height, (long)PANEL);
     global T *corner = work + (matrix * size + start) * pitch + start;
     OPEN_PANEL(size)
 
-    Candidate best = load_panel(THE_PANEL, corner, pitch, 0);
-    for (int step = 0; step < min(height, (long)PANEL); step++) {
-        const long chosen = group_best(best, merits, rows).row;
-        SHARE(column, 0, PANEL) {
-            const T displaced = ELEMENT(step, column), raised = ELEMENT(chosen, column);
-            set_element(THE_PANEL, chosen, column, displaced);
-            set_element(THE_PANEL, step, column, raised);
-            top.elements[column] = raised;
+    SHARE(step, 0, PANEL) highest[step] = 0, chosen_rows[step] = UINT_MAX;
+    copy_rows(THE_PANEL, corner, pitch, height, false);
+    ROLLED for (int begin = 0; begin < steps; begin += LANES) {
+        const int end = min(begin + LANES, steps);
+        Candidate best = best_in_column(THE_PANEL, begin, begin);
+        ROLLED for (int step = begin; step < end; step++) {
+            const uint rank = rank_of(best.merit);
+            if (rank == group_highest(rank, highest + step))
+                atomic_min(chosen_rows + step, (uint)best.row);
+            MEET();
+            const long chosen = chosen_rows[step];
+            EACH_COLUMN(column, 0) {
+                const T displaced = SQUARE(step, column);
+                const T raised = get_element(THE_PANEL, chosen, column);
+                set_element(THE_PANEL, chosen, column, displaced);
+                SQUARE(step, column) = top.elements[column] = raised;
+            }
+            MEET();
+            const T pivot = top.elements[step], divisor = is_zero(pivot) ? from_real(1) : pivot;
+            if (!ID && is_zero(pivot)) atomic_or(flags + flag, 1);
+            best = sweep(THE_PANEL, step, 1, divisor, &top, 0);
         }
-        MEET();
-        const T pivot = top.elements[step];
-        if (!ID) {
-            pivots[matrix * size + start + step] = start + chosen;
-            if (is_zero(pivot)) atomic_or(flags + flag, 1);
-        }
-        best = sweep(THE_PANEL, step, 1, is_zero(pivot) ? from_real(1) : pivot, &top, 0);
+        // These rows became final at earlier barriers.
+        EACH_COLUMN(column, begin + LANES)
+            ROLLED for (int row = begin; row < end; row++) {
+                T sum = SQUARE(row, column);
+                ROLLED for (int step = begin; step < row; step++) {
+                    const T known = tops[step - begin].elements[column];
+                    sum = minus_product(sum, SQUARE(row, step), known);
+                }
+                SQUARE(row, column) = tops[row - begin].elements[column] = sum;
+            }
+        if (end < steps) catch_up(THE_PANEL, begin / LANES, tops);
     }
     store_panel(THE_PANEL, corner, pitch, height);
+    SHARE(step, 0, steps) pivots[matrix * size + start + step] = start + chosen_rows[step];
 }
 
 // Makes the exchanges of the panel at `start` in the other columns from `first` on. A group takes a

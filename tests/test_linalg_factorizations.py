@@ -159,7 +159,8 @@ def test_every_kernel(device, dtype, shape):
     check_cholesky(ct.asarray(a), a, upper=False)
     a, b = invertible(shape, dtype), random_array(shape, dtype)
     x = ct.asarray(a)
-    check_solution(linalg.solve(x, ct.asarray(b)), a, b)
+    for sides in (b, b[..., :1]):
+        check_solution(linalg.solve(x, ct.asarray(sides)), a, sides)
     check_determinants(x, a)
     r, expected = check_qr(x, a)
     assert (np.linalg.diagonal(r * expected).real > 0).all()  # LAPACK's signs.

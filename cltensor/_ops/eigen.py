@@ -20,7 +20,7 @@ from cltensor._ops.launch import allocate, launch, load_kernel
 from cltensor._ops.matrices import block, identity, transpose
 from cltensor._ops.patterns import beside_diagonal
 from cltensor._ops.primitives import LESS_EQUAL, SQUARE, WHERE
-from cltensor._runtime.device import Device
+from cltensor._runtime.device import Device, lock
 from cltensor._runtime.programs import Kernel
 
 _GROUP = 256
@@ -48,8 +48,9 @@ def eigenpairs(a: Node) -> tuple[Node, Node] | None:
     scratch, vectors = (allocate(a.shape, float64, a.device, [work]) for _ in range(2))
     arguments = work, size, work.shape[1], values, scratch, vectors
     launch(_kernel(a.device, "eigen_vectors"), (size, count), (_PROBES // 2, 1), *arguments)
-    basis = _orthogonalised(vectors)
-    return basis and (values, product(block(work, slice(size, 2 * size), slice(None)), basis))
+    if (basis := _orthogonalised(vectors)) is None:
+        return None
+    return values, product(block(work, slice(size, 2 * size), slice(None)), basis)
 
 
 def _tridiagonalise(a: Node, has_vectors: bool) -> Node:
@@ -61,9 +62,11 @@ def _tridiagonalise(a: Node, has_vectors: bool) -> Node:
     work = concatenate([*parts, constant(0, (count, _SPARE_ROWS, size), float64, a.device)], 1)
     evaluate([work])
     kernel, rows = _kernel(a.device, "eigen_reduce"), len(parts) * size
-    for step in range(size):
-        items = max(ceil_divide(rows - step - 1, _ROWS), 1) * _GROUP, count
-        launch(kernel, items, (_GROUP, 1), work, size, rows + _SPARE_ROWS, rows, step)
+    arguments = work.buffer, size, rows + _SPARE_ROWS, rows
+    with lock:  # A GPU runs these about as fast as they can be queued, even without `launch`.
+        for step in range(size):
+            items = max(ceil_divide(rows - step - 1, _ROWS), 1) * _GROUP, count
+            kernel.launch(items, (_GROUP, 1), *arguments, step)
     return work
 
 

@@ -27,7 +27,7 @@ from cltensor._ops.matrices import (
 from cltensor._runtime.device import Device
 from cltensor._runtime.programs import Kernel
 
-_GROUP = 64
+_GROUP, _VECTOR_GROUP = 64, 256
 #: Panels are gathered into blocks of `_WIDE_BLOCK` columns while the rest of the matrices have
 #: this many elements. That takes more launches, but fewer passes over memory.
 _WIDE_FROM = {"cpu": 1 << 19, "gpu": 6 << 20}
@@ -50,6 +50,8 @@ def solve(a: Node, b: Node | None, name: str, is_upper: bool = False) -> Node:
         if not is_upper:
             work.node.faults += flag.faults
             _factor(work, flag, index)
+        if sides == 1 and a.device.traits.kind == "gpu":
+            return _substitute_vector(work)
         _substitute_backwards(work)
         return copy(work[:, size:])
     evaluate([a, b or a])
@@ -133,6 +135,16 @@ def _substitute_backwards(work: Workspace) -> None:
         span = halving_span(size - start, height)
         above, known = slice(max(start - span, 0), start), slice(start, start + span)
         _update(work, above, known, slice(size, None))
+
+
+def _substitute_vector(work: Workspace) -> Node:
+    """For one right-hand side, a single group is quicker than two launches for each panel."""
+    device, x = work.node.device, work.allocate(1)
+    group = min(_VECTOR_GROUP, 1 << device.traits.max_group_size.bit_length() - 1)
+    slots = {"group": group, **scalar_slots(x.dtype)}
+    kernel = load_kernel(device, "substitute_vector.cl", "substitute_vector", **slots)
+    launch(kernel, (work.count * group,), (group,), *work.arguments, x)
+    return x
 
 
 def _update(work: Workspace, rows: slice, known: slice, columns: slice) -> None:

@@ -218,6 +218,6 @@ def _resident_rows(device: Device, row_bytes: int, group: int, is_tall: bool) ->
     if traits.kind == "cpu":
         return 0
     room = static_local_bytes(device)
-    room -= 40 * group + 40 * row_bytes  # An upper bound on the kernels' other arrays.
+    room -= 20 * group + 48 * row_bytes  # An upper bound on the kernels' other arrays.
     rows = max(room // row_bytes // 32 * 32, 0)
     return rows if is_tall else min(rows, _SHORT_PANEL // 2)
