@@ -1,7 +1,7 @@
 """scikit-learn on tensors, through its array API dispatch, with the same solver on every side.
 
 Run by itself, as `python -m benchmarks.estimators`, it also times first calls, with empty kernel
-caches, and prints one table.
+caches. Those keep one core compiling, so NumPy is timed meanwhile, on all the cores but two.
 """
 
 import os
@@ -10,8 +10,10 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
 from importlib.util import find_spec
+from multiprocessing import get_context
 from typing import Any
 
 import numpy as np
@@ -93,7 +95,13 @@ def _host_data(kind: str) -> list[np.ndarray]:
 
 def _numpy_seconds(name: str, kind: str) -> float:
     """Of a single call, since it takes seconds."""
+    _import_for(name, kind)
     return _seconds(partial(_dispatched, WORK[name], np, *_host_data(kind)))
+
+
+def _import_for(name: str, kind: str) -> None:
+    x, labels = _host_data(kind)
+    _dispatched(WORK[name], np, x[:100, : 2 * _COMPONENTS], labels[:100])
 
 
 def _dispatched(work: Callable[[Any, Any], Any], xp: Any, x: Any, labels: Any) -> Any:
@@ -132,7 +140,7 @@ def _seconds(run: Callable[[], Any]) -> float:
 def _first_call(name: str, kind: str) -> tuple[float, int]:
     """Its seconds and its builds. It reuses the kernels of any earlier work."""
     ours, data = libraries.ours(), _host_data(kind)
-    _dispatched(WORK[name], np, *[x[:_LANDMARKS] for x in data])  # Leaves imports out.
+    _import_for(name, kind)
     inputs = [ct.asarray(x) for x in data]
     ours.finish(inputs)
     with ct.profile() as profile:
@@ -142,31 +150,34 @@ def _first_call(name: str, kind: str) -> tuple[float, int]:
 
 def main() -> int:
     device = ct.zeros(0).device
-    kind, peers = device.traits.kind, libraries.peers(device)[:1]
-    peer, results = peers[0].name, {}
-    print(f"{device.name}, {_SAMPLES[kind]:,} x {_FEATURES} float32")
-    print(f"first, s builds ours, ms {peer:>6}, ms  ratio error, eps")
+    kind = device.traits.kind
+    print(f"{device.name}, {_SAMPLES[kind]:,} x {_FEATURES} float32\nfirst call, s  builds")
+    os.environ["OPENBLAS_NUM_THREADS"] = str(max((os.cpu_count() or 1) - 2, 1))
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        beside = {name: pool.submit(_numpy_seconds, name, kind) for name in WORK if kind == "gpu"}
+        for name in WORK:
+            seconds, builds = _first_call(name, kind)
+            print(f"{seconds:13.2f} {builds:7}  {name}", flush=True)
+        peers = libraries.peers(device)[:1]
+
+    print(f"\nours, ms {peers[0].name:>7}, ms  ratio  numpy, ms  ratio  error, eps")
+    ratios, is_right = [], True
     for case in _cases(Row("", None), kind, None):
-        first, builds = _first_call(case.name, kind)
-        result = results[case.name] = measure(case, libraries.ours(), peers)
+        result = measure(case, libraries.ours(), peers)
         if result["peer"] is None:
             raise RuntimeError(result["peer_failures"])
+        own, peer = result["seconds"], result["peer_seconds"][result["peer"]]
+        numpy = beside[case.name].result() if beside else peer
+        ratios.append((peer / own, numpy / own))
+        is_right &= result["is_right"]
         print(
-            f"{first:8.2f} {builds:6} {result['seconds'] * 1e3:8.1f} "
-            f"{result['peer_seconds'][peer] * 1e3:10.1f} {result['ratio']:6.2f} "
-            f"{result['error_epsilons']:10.1f} {case.name}",
+            f"{own * 1e3:8.1f} {peer * 1e3:11.1f} {peer / own:6.2f} {numpy * 1e3:10.0f} "
+            f"{numpy / own:6.1f} {result['error_epsilons']:11.1f}  {case.name}",
             flush=True,
         )
-    print(f"geometric mean {statistics.geometric_mean(r['ratio'] for r in results.values()):.2f}")
-    if peer != "numpy":
-        print("numpy, ms  ratio")
-        ratios = []
-        for name, result in results.items():
-            seconds = _numpy_seconds(name, kind)
-            ratios.append(seconds / result["seconds"])
-            print(f"{seconds * 1e3:9.0f} {ratios[-1]:6.0f} {name}", flush=True)
-        print(f"geometric mean {statistics.geometric_mean(ratios):.0f}")
-    return 0 if all(result["is_right"] for result in results.values()) else 1
+    over_peer, over_numpy = map(statistics.geometric_mean, zip(*ratios, strict=True))
+    print(f"{over_peer:27.2f} {over_numpy:17.1f} {'':11}  geometric mean")
+    return 0 if is_right else 1
 
 
 if __name__ == "__main__":
