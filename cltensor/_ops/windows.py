@@ -58,8 +58,8 @@ def phases(window: Window) -> Iterator[tuple[_Key, _Key, Window]]:
     Yields the outputs, the taps and the window of each phase that has any taps.
     """
     for down, across in product(*map(_phases_along, *window)):
-        outputs, taps, fields = zip(down, across, strict=True)
-        yield outputs, taps, Window(*zip(*fields, strict=True))
+        fields = zip(down[2], across[2], strict=True)
+        yield (down[0], across[0]), (down[1], across[1]), Window(*fields)
 
 
 def _phases_along(

@@ -13,8 +13,8 @@ from cltensor._compiler.graph import Node
 from cltensor._compiler.tracing import invalidate
 from cltensor._compiler.writes import Cell
 from cltensor._ops.elementwise import copy
+from cltensor._ops.windows import swap_channels
 from cltensor._tensor import Tensor, read, wrap
-from cltensor.nn._functions.convolution import swap_channels
 from cltensor.nn._functions.operands import has_channels_last
 from cltensor.nn._layers.containers import Sequential
 from cltensor.nn._layers.convolution import Conv1d, Conv2d, ConvTranspose2d

@@ -6,7 +6,8 @@ from cltensor._compiler.graph import Node, Window
 from cltensor._core.shapes import Shape
 from cltensor._ops.activations import Activation
 from cltensor._ops.convolution import convolve
-from cltensor._ops.views import permute, reshape, select
+from cltensor._ops.views import reshape
+from cltensor._ops.windows import adjoint_filters
 from cltensor._tensor import Tensor, read, wrap
 from cltensor.nn._functions.operands import ChannelLayout, promoted, read_shaped
 from cltensor.nn._functions.windows import Images, Padding, Sizes, slides, transposed_window, window
@@ -80,18 +81,10 @@ def conv_transpose2d(
     groups = _check_groups(name, filters.shape, 2, groups)
     _check_channels(name, images, filters.shape, filters.shape[0], groups)
     axes = slides(name, images.lengths, filters.shape[2:], stride, dilation, padding, True)
-    backwards = slice(None, None, -1)
-    flipped = select(swap_channels(filters, groups), (..., backwards, backwards))
     sliding = transposed_window(name, axes, output_padding)
-    return _convolve(name, images, flipped, bias, sliding, groups, activation)
-
-
-def swap_channels(filters: Node, groups: int) -> Node:
-    """Filters of shape (A, B / groups, ...) as (B, A / groups, ...): each group is transposed."""
-    first, second, *size = filters.shape
-    grouped = reshape(filters, (groups, first // groups, second, *size))
-    swapped = permute(grouped, (0, 2, 1, *range(3, len(grouped.shape))))
-    return reshape(swapped, (groups * second, first // groups, *size))
+    return _convolve(
+        name, images, adjoint_filters(filters, groups), bias, sliding, groups, activation
+    )
 
 
 def _slide(
