@@ -12,6 +12,7 @@
 // more accurate than that of a float32 FMA loop.
 
 #include "hopper.cl"
+#include "matmul_split.cl"
 
 #define STAGE_BYTES ((1 + WIDTH / 128) * TILE_BYTES)
 #define ROW(lower) (seat / 4 + 8 * (lower))
@@ -19,9 +20,8 @@
 #define PART(stage, part, step) "l"(stage + part * (PART_BYTES / 16) + 2 * step)
 #define OPERANDS(i, j, step) PART(a_stage, i, step), PART(b_stage, j, step)
 
-#define IS_TINY_TILE(k)                                                                       \
-    ($tiny_flags[(size_t)a_first * $depth_tiles + k]                                          \
-     | $tiny_flags[(size_t)($a_count + b_first) * $depth_tiles + k])
+#define A_EXPONENT(k) $least_exponents[(size_t)a_first * $depth_tiles + k]
+#define B_EXPONENT(k) $least_exponents[(size_t)($a_count + b_first) * $depth_tiles + k]
 
 kernel __attribute__((reqd_work_group_size(MULTIPLIERS + 32, 1, 1)))
 void matmul_hopper($parameters) {
@@ -81,7 +81,7 @@ void matmul_hopper($parameters) {
         const index_t first_row = tile_row * 128 + thread / 32 * 16, first_column = tile_column * WIDTH;
 
 #if PARTS == 3
-        bool is_wrong = false, has_tiny = false;
+        bool is_wrong = false;
 #include "matmul_hopper_repair.cl"
 #else
         FINISH_PRODUCTS;

@@ -19,7 +19,14 @@
     "r"(fragments[i][step][0]), "r"(fragments[i][step][1]), "r"(fragments[i][step][2]),       \
     "r"(fragments[i][step][3]), "l"(b_stage + j * (B_PART_BYTES / 16) + 2 * step)
 
-#define IS_TINY_TILE(k) $tiny_flags[(size_t)b_first * $depth_tiles + k]
+#define A_EXPONENT(k) a_exponent
+#define B_EXPONENT(k) $least_exponents[(size_t)b_first * $depth_tiles + k]
+
+// The warpgroups multiply in rotation, each on a barrier of its own. Left alone they fall into step,
+// and all split at once while the tensor cores are idle.
+#define WARPGROUPS (HEIGHT / 64)
+#define AWAIT_CORES asm volatile("bar.sync %0, 256;" :: "r"(1 + thread / 128) : "memory")
+#define PASS_CORES asm volatile("bar.arrive %0, 256;" :: "r"(1 + (thread / 128 + 1) % WARPGROUPS) : "memory")
 
 // Where in a turn a thread's run of `step` starts.
 #define DEPTH(step) (step * 16 + (seat & 3) * 4)
@@ -85,6 +92,7 @@ void matmul_hopper_direct($parameters) {
     $enter
     OPEN_RING(STAGE_BYTES, $tiles);
     const int thread = get_local_id(0), seat = thread & 31;
+    if (thread / 128 == WARPGROUPS - 1) PASS_CORES;
 
     Share share = {};
     float sums[SUMS];
@@ -144,12 +152,14 @@ void matmul_hopper_direct($parameters) {
         // The fragments must be complete before the fence, not sunk to their uses.
         UNROLL for (int i = 0; i < PARTS * 16; i++)
             asm volatile("" : "+r"(fragments[i / 16][i / 4 % 4][i % 4]) :: "memory");
+        AWAIT_CORES;
         BEGIN_PRODUCTS;
 #if PARTS == 3
         EACH_STEP MULTIPLY_LOW_PARTS(step);
 #endif
         EACH_STEP MULTIPLY(0, 0, step, true);
         COMMIT_PRODUCTS;
+        PASS_CORES;
         FINISH_PRODUCTS;
         if (seat == 0) arrive_at(emptied + 8 * s);
 #if PARTS == 3
@@ -162,7 +172,8 @@ void matmul_hopper_direct($parameters) {
 #if PARTS == 3
         const index_t first_tile = split * $split_tiles, depth_tiles = min($split_tiles, $depth_tiles - first_tile);
         const index_t b_first = batch * $b_batch_blocks + first_column / WIDTH;
-        bool is_wrong = largest >= HUGE_VALUE, has_tiny = is_tiny(least);
+        const uint a_exponent = least_exponent(least);
+        bool is_wrong = largest >= HUGE_VALUE;
         largest = 0, least = UINT_MAX;
 #include "matmul_hopper_repair.cl"
 #endif

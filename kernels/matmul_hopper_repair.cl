@@ -1,15 +1,14 @@
 // Splitting is wrong in two cases, and then the warp computes its rows with plain FMAs.
-// Infinities, NaNs and huge operands all leave a total that is not finite. Tiny operands
-// lose bits below 2**-133; times an operand under 2**60, that shows only in a small total.
+// Infinities, NaNs and huge operands all leave a total that is not finite. Tiny operands and tiny
+// products lose bits below 2**-126; times an operand under 2**60, that shows only in a small total.
 bool is_small = false;
 UNROLL for (int i = 0; i < SUMS; i++) {
     is_wrong |= !isfinite(totals[i]);
     is_small |= fabs(totals[i]) < 0x1p-28f;
 }
-if (any_in_warp(is_small)) {
-    is_wrong |= has_tiny;
-    for (index_t k = first_tile + seat; k < first_tile + depth_tiles; k += 32) is_wrong |= IS_TINY_TILE(k);
-}
+if (any_in_warp(is_small))
+    for (index_t k = first_tile + seat; k < first_tile + depth_tiles; k += 32)
+        is_wrong |= may_underflow(A_EXPONENT(k), B_EXPONENT(k));
 if (any_in_warp(is_wrong)) {
     $locate_operands
     UNROLL for (int i = 0; i < SUMS; i++) totals[i] = 0;

@@ -1,7 +1,6 @@
 // Splits float32 exactly into three bfloat16 parts: high, middle and low.
 
-// Beyond these, a product of parts could lose bits that matter; see matmul_hopper_repair.cl.
-#define TINY 0x1p-50f
+// From here on, a value could magnify the bits that a tiny one loses; see matmul_hopper_repair.cl.
 #define HUGE_VALUE 0x1p60f
 
 // Takes the next part off both floats, and returns the two parts packed.
@@ -13,6 +12,14 @@ INLINE uint split_off(float *first, float *second) {
     return parts;
 }
 
-// Orders floats by magnitude, with zero last. `is_tiny` of the least of these tests them all.
+// Orders floats by magnitude, with zero last.
 INLINE uint smallness(float x) { return 2 * as_uint(x) - 1; }
-INLINE bool is_tiny(uint least) { return least < smallness(TINY); }
+
+// From each thread's least `smallness`: a bound on the biased exponents of all the warp's values but zeros.
+INLINE uint least_exponent(uint least) {
+    asm volatile("redux.sync.min.u32 %0, %0, 0xFFFFFFFF;" : "+r"(least));
+    return least >> 24;
+}
+
+// Whether, with these least exponents, a low part could be subnormal, or a product of two lose bits.
+INLINE bool may_underflow(uint a, uint b) { return min(a, b) < 127 - 103 || a + b < 2 * 127 - 100; }

@@ -4,7 +4,8 @@
 // A work-group makes one tile, and a work-item 4 outer indices by 8 depths of it. The first
 // `a_count` blocks of LINES are of `a`.
 //
-// With PARTS = 3, each float is split exactly into three bfloat16, stored one tile after another.
+// With PARTS = 3, each float is split exactly into three bfloat16, stored one tile after another,
+// and the least exponent of each tile is noted.
 
 #define PARTS $parts
 #define LINES $lines
@@ -29,11 +30,13 @@ INLINE int line_of_column(int column) {
 // Stores eight 16-bit depths. For matmul_hopper_direct.cl, every 16 are in the order of its registers.
 INLINE void store_chunk(global uint4 *tile, int line, int chunk, uint4 pairs) {
 #if $direct
-    ((global uint2 *)(tile + place(line, chunk & ~1)))[chunk & 1] = pairs.xz;
-    ((global uint2 *)(tile + place(line, chunk | 1)))[chunk & 1] = pairs.yw;
-#else
-    tile[place(line, chunk)] = pairs;
+    // Neighbouring work-items swap halves, so that each stores a whole unit.
+    uint first = chunk & 1 ? pairs.x : pairs.y, second = chunk & 1 ? pairs.z : pairs.w;
+    asm volatile("shfl.sync.bfly.b32 %0, %0, 1, 31, 0xFFFFFFFF;" : "+r"(first));
+    asm volatile("shfl.sync.bfly.b32 %0, %0, 1, 31, 0xFFFFFFFF;" : "+r"(second));
+    pairs = chunk & 1 ? (uint4)(first, second, pairs.yw) : (uint4)(pairs.xz, first, second);
 #endif
+    tile[place(line, chunk)] = pairs;
 }
 
 #if PARTS == 3
@@ -100,14 +103,14 @@ void matmul_tensor_pack($parameters) {
     }
 
 #if PARTS == 3
-    local int has_tiny;
+    local uint exponents[LINES / 16];
     uint least = UINT_MAX;
     UNROLL for (int i = 0; i < 16; i++)
         least = min(least, min(smallness(low[i / 4][i % 4]), smallness(high[i / 4][i % 4])));
-    if (get_local_id(0) == 0) has_tiny = 0;
+    uint exponent = least_exponent(least);
+    if (get_local_id(0) % 32 == 0) exponents[get_local_id(0) / 32] = exponent;
     barrier(CLK_LOCAL_MEM_FENCE);
-    if (is_tiny(least)) atomic_or(&has_tiny, 1);
-    barrier(CLK_LOCAL_MEM_FENCE);
-    if (get_local_id(0) == 0) $tiny_flags[get_group_id(0)] = has_tiny;
+    UNROLL for (int warp = 0; warp < LINES / 16; warp++) exponent = min(exponent, exponents[warp]);
+    if (get_local_id(0) == 0) $least_exponents[get_group_id(0)] = exponent;
 #endif
 }

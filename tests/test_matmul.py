@@ -191,7 +191,9 @@ def test_whole_ragged_and_split_tiles(core, sizes):
 
 
 @each_core
-@pytest.mark.parametrize("sizes", [(7, 90, 700), (700, 90, 7), (1412, 68, 1540)], ids=str)
+@pytest.mark.parametrize(
+    "sizes", [(7, 90, 700), (700, 90, 7), (1412, 68, 1540), (25300, 72, 60)], ids=str
+)
 def test_thin_and_large_results(core, sizes):
     test_whole_ragged_and_split_tiles(core, sizes)
 
@@ -317,7 +319,10 @@ def test_infinities_and_nans_reach_only_their_rows_and_columns(core, depth):
 @each_float32_core
 @pytest.mark.parametrize(
     ("left", "right"),
-    [(126, -100), (-120, 100), (100, -120), (-140, 120), (-58, -58), (-70, -70), (70, 70)],
+    [
+        *[(126, -100), (-120, 100), (100, -120), (-140, 120), (-58, -58), (-70, -70), (70, 70)],
+        *[(-103, 3), (3, -103), (-104, 40), (-80, -20), (-20, -81), (-110, 0), (-90, -30)],
+    ],
     ids=str,
 )
 def test_huge_and_tiny_values(core, left, right):

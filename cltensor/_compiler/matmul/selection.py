@@ -18,11 +18,16 @@ _SPLITS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256, 512, 1024)
 #: A CPU reads patches down their columns in pieces this deep, which stay in its cache.
 _CPU_PATCHES = 1024
 _LAUNCH_CYCLES = 14000
+#: Packing, and filling the pipeline, as launches: for matrices, and for patches, which the portable
+#: core is slower to read than its model says.
+_STARTING_LAUNCHES = (2.5, 1.25)
 _MEMORY_LATENCY = 700
 # For one compute unit:
 _BYTES_PER_CYCLE = 12
 _SUMS_IN_FLIGHT = 32768
-_DIRECT_CYCLES = 12  # To read and split one depth of 128 rows, as vectors.
+_DIRECT_CYCLES = 8  # To read and split one depth of a tile, as vectors.
+_UNALIGNED_CYCLES = 28  # The same, element by element.
+_RATES_BY_WIDTH = {64: 0.72, 256: 1.15}  # Beside that of a tile 128 wide.
 _TENSOR_RATES = {  # Multiply-adds a cycle.
     ("hopper", float32): 315,
     ("hopper", float16): 1500,
@@ -84,7 +89,7 @@ def method_on(
     elif core == "hopper_direct":
         # Splitting floats is slow beside a narrow product, whose few sums leave room for a third
         # warpgroup to hide that.
-        shapes = [(BLOCK, BLOCK), (192 if operand == float32 else BLOCK, 64)]
+        shapes = [(BLOCK, BLOCK), (BLOCK, 64), *([(192, 64)] if operand == float32 else [])]
         methods = [plain._replace(height=h, width=w, is_direct=True) for h, w in shapes]
     else:
         widths = (256, BLOCK) if core == "hopper" and operand == float16 else (BLOCK,)
@@ -124,7 +129,8 @@ def cycles(method: Matmul, traits: Traits, sizes: Sizes, operand: DType) -> floa
     down, across = ceil_divide(rows, height), ceil_divide(columns, width)
     tiles_per_unit = ceil_divide(batches * down * across * splits, units)
     tile_depth = round_up(ceil_divide(depth, splits), SPLIT_GRAIN)
-    moved = batches * rows * columns * max(operand.itemsize, 4) * 2 * (splits > 1)
+    partials = (splits + 1 if method.is_direct else 2) * (splits > 1)
+    moved = batches * rows * columns * max(operand.itemsize, 4) * partials
     launches = 1.0 + (splits > 1)
     if tile:
         # Besides its multiply-adds, a work-item reads its operands, and helps to stage them.
@@ -136,19 +142,18 @@ def cycles(method: Matmul, traits: Traits, sizes: Sizes, operand: DType) -> floa
         waiting = _MEMORY_LATENCY / max(tile.depth, 4) / resident
         tile_cycles = (min(tile_depth, depth) + 16) * (height * width / rate + waiting)
     else:
-        rate = _TENSOR_RATES[method.core, operand] * (1.15 if width > BLOCK else 1)
+        rate = _TENSOR_RATES[method.core, operand] * _RATES_BY_WIDTH.get(width, 1)
         tile_cycles = height * width * (tile_depth / rate + 0.2)
         read, packed = columns, across * width
         if method.is_direct:
             along_memory = rows if method.is_transposed else depth
-            reading = _DIRECT_CYCLES * height / BLOCK * (2.5 if along_memory % 4 else 1)
-            tile_cycles += tile_depth * reading
+            tile_cycles += tile_depth * (_UNALIGNED_CYCLES if along_memory % 4 else _DIRECT_CYCLES)
         else:
             read, packed = read + rows, packed + down * height
         moved += batches * read * depth * operand.itemsize
         packed_bytes = 6 if operand == float32 else operand.itemsize
         moved += batches * packed * round_up(depth, DEPTH_TILE) * packed_bytes
-        launches += 2.5  # Packing, and filling the pipeline.
+        launches += _STARTING_LAUNCHES[method.window is not None]
     return (
         tiles_per_unit * tile_cycles
         + moved / (_BYTES_PER_CYCLE * units)

@@ -26,7 +26,7 @@ def lower_on_tensor_cores(problem: Problem) -> None:
         for name, outer in (("a", problem.rows), ("b", round_up(problem.columns, width)))
     )
     packed_tiles = (a.total + b.total) * depth_tiles
-    tiny_flags = problem.draft.allocate(packed_tiles, uint8) if parts == 3 else None
+    exponents = problem.draft.allocate(packed_tiles, uint8) if parts == 3 else None
 
     def shared_slots(writer: Writer, is_written: bool) -> dict[str, object]:
         return {
@@ -35,9 +35,9 @@ def lower_on_tensor_cores(problem: Problem) -> None:
             "parts": parts,
             "lanes": lanes,
             "depth_tiles": writer.arguments.integer(depth_tiles, "depth_tiles"),
-            "tiny_flags": writer.arguments.buffer(tiny_flags, is_written) if tiny_flags else "",
+            "least_exponents": writer.arguments.buffer(exponents, is_written) if exponents else "",
             "locate_operands": problem.locate_operands(writer, is_packing=is_written)
-            if is_written or is_direct or tiny_flags
+            if is_written or is_direct or exponents
             else "",
         }
 
