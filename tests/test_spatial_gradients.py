@@ -75,12 +75,14 @@ def test_conv2d(device, data, layout, size, stride, padding, dilation, channels)
     ("dtype", "channels", "outputs", "size", "stride", "groups", "width"),
     [
         (ct.float32, 64, 136, 3, 1, 1, 24),
+        (ct.float32, 64, 60, 3, 1, 1, 301),  # Enough for Hopper's tall tiles.
         (ct.float32, 3, 40, 7, 2, 1, 27),
         (ct.float16, 72, 48, 3, 2, 2, 29),
         (ct.float16, 128, 40, 2, 1, 2, 21),
         (ct.float32, 32, 64, 1, 2, 1, 24),
         (ct.float32, 48, 48, 3, 2, 48, 23),
         (ct.float16, 10, 20, 5, 1, 10, 23),
+        (ct.float32, 16, 16, 7, 1, 16, 21),
     ],
     ids=str,
 )
@@ -125,6 +127,18 @@ def test_a_strided_gradient_does_not_multiply_by_absent_taps(device):
         lambda x: functional.conv2d(x, ct.asarray(weight), stride=2), row(1, 1), row(*range(5))
     )
     assert_equal(found[0][..., :4], row(np.inf, 1, np.inf, 1).numpy())
+
+
+def test_a_depthwise_gradient_takes_no_pixel_past_the_end_of_a_line(device):
+    x = np.ones((1, 16, 1, 6), np.float32)
+    x[..., -1] = np.inf
+    found = pulled_back(
+        lambda *both: functional.conv2d(*both, groups=16),
+        np.float32(1),
+        x,
+        x[..., :2].reshape(16, 1, 1, 2),
+    )
+    assert_equal(found[1], np.broadcast_to(np.float32([5, np.inf]), (16, 1, 1, 2)))
 
 
 def test_images_that_need_no_gradient_cost_no_product(device):

@@ -123,7 +123,14 @@ class _Planner:
         if len(uses) > 1:
             return _is_plain_conversion(value) and len(uses) <= _MOST_RECOMPUTATIONS
         is_costly = type(value.op) is Signature and value.op.is_costly
-        return not (is_costly and is_much_repeated and not value.follows_reduction)
+        if not (is_costly and is_much_repeated):
+            return True
+        return value.follows_reduction and self._fuses_rows(value.size, points // value.size)
+
+    def _fuses_rows(self, count: int, length: int) -> bool:
+        """Whether several passes over such rows can be one kernel, and still fill the device."""
+        fills_device = length <= _SHORT_ROW or count >= 2 * self.traits.compute_units
+        return length <= _LONGEST_FUSED_ROW and fills_device
 
     def _store(self, value: Value) -> None:
         """Give `value` a kernel of its own."""
@@ -237,14 +244,13 @@ class _Planner:
         reduced = work.reduced or [axis for axis in work.kept if axis not in place.axes]
         kept = [axis for axis in work.kept if axis not in reduced]
         length = prod(shape)
-        fills_device = length <= _SHORT_ROW or value.size >= 2 * self.traits.compute_units
         if place.axes != kept or work.size(reduced) != length:
             return False
         is_large_on_cpu = self.traits.kind == "cpu" and length * value.size >= _LARGE_ON_CPU
         if is_large_on_cpu and not work.reduced and not _is_one_run(group, reduced):
             return False  # Every pass would divide to find each element, and not be vectorised.
         work.kept, work.reduced = kept, reduced
-        return length <= _LONGEST_FUSED_ROW and fills_device
+        return self._fuses_rows(value.size, length)
 
 
 def _product_recipe(value: Value, group: Group, place: Place) -> Recipe | None:

@@ -34,9 +34,12 @@ _LONGEST_CHAIN = 1024
 _SHORT_ON_CPU = 64
 #: How many elements of a row one work-item may keep in registers.
 _MOST_HELD = 32
-#: A GPU's cache holds this many elements, and serves them well in pieces as short as `_NARROWEST`.
+#: This many elements stay in a GPU's cache.
 _MOST_CACHED = 1 << 19
-_NARROWEST = 8
+#: The fewest neighbouring elements worth reading from memory, and from that cache.
+_NARROWEST = (8, 4)
+#: Work-groups for each compute unit of a GPU: for a plain fold, and where merging states is costly.
+_GROUPS_PER_UNIT = (8, 3)
 
 
 @dataclass
@@ -119,15 +122,18 @@ def _choose_grid(traits: Traits, work: Work) -> _Grid:
         return _Grid(kept, reduced, True, lanes, (team, total // team))
     lanes = gpu_lanes(work, "column", kept[-1:])
     team = min(power_of_two_above(ceil_divide(length, 16)), max(total // 32, 1))
-    items = ceil_divide(columns, lanes.width)
-    width = min(total // team, power_of_two_above(items))
-    if rows * length <= _MOST_CACHED or not is_one_pass(find_passes(work)):
-        # Splitting would cost a launch, or is impossible. Narrow, tall teams fill the device too.
-        while (
-            width * lanes.width > _NARROWEST
-            and 4 * total <= width * length
-            and rows // columns * ceil_divide(items, width) < traits.compute_units
-        ):
+
+    def is_underfilled(width: int) -> bool:
+        return rows // columns * ceil_divide(columns, width * lanes.width) < traits.compute_units
+
+    # Where splitting would cost a launch, or is impossible, narrow and tall teams fill the device.
+    is_cached = rows * length <= _MOST_CACHED
+    if is_cached and is_underfilled(total // team):
+        lanes = Lanes("column", 1, False)
+    width = min(total // team, power_of_two_above(ceil_divide(columns, lanes.width)))
+    if is_cached or not is_one_pass(find_passes(work)):
+        narrowest = max(_NARROWEST[is_cached] // lanes.width, ceil_divide(4 * total, length))
+        while width >= 2 * narrowest and is_underfilled(width):
             width //= 2
     return _Grid(
         kept, reduced, False, lanes, (width, min(total // width, power_of_two_above(length)))
@@ -174,7 +180,9 @@ def _choose_splits(traits: Traits, work: Work, grid: _Grid) -> int:
     groups = ceil_divide(x, grid.group[0]) * ceil_divide(y, grid.group[1]) * layers
     largest = max(map(work.reach, work.accesses()))
     if traits.kind == "gpu":
-        wanted = min(8 * traits.compute_units // groups, turns // 4) if turns >= 32 else 1
+        fields = sum(len(term.reducer.dtypes) for term in work.terms() if isinstance(term, Fold))
+        each = _GROUPS_PER_UNIT[fields > 1 and not grid.is_along]
+        wanted = min(each * traits.compute_units // groups, turns // 4) if turns >= 32 else 1
     elif grid.is_along or largest < work.size(work.kept + work.reduced):
         wanted = min(4 * traits.compute_units // groups, turns // 256)
     else:  # Walking down few rows at a time keeps what the prefetcher has fetched in cache.

@@ -1,6 +1,7 @@
 """Decides when recorded work runs, and keeps what is recorded bounded."""
 
 from collections.abc import Iterable
+from math import prod
 from typing import Any
 from weakref import ref
 
@@ -8,6 +9,7 @@ from cltensor._compiler.evaluation import IS_EAGER, check, run
 from cltensor._compiler.graph import ADDRESS, Node, Operation, locate
 from cltensor._compiler.journal import journals, note_recorded
 from cltensor._compiler.primitive import Signature
+from cltensor._compiler.siblings import SMALL
 from cltensor._compiler.sketch import Sketch
 from cltensor._core.dtypes import DType
 from cltensor._core.layout import Layout
@@ -80,7 +82,7 @@ def release_memory(device: Device) -> None:
     """After much allocation, run recorded work, since it may be all that keeps its inputs alive."""
     if device.memory_has_grown():
         with lock:
-            _settle(is_asked=False)
+            _settle(is_asked=False, spares_small=True)
             device.trim_pool()
 
 
@@ -119,7 +121,7 @@ def evaluate_if_worthwhile(node: Node) -> None:
     run(sketch, sketch.reference_counts(), is_optional=True)
 
 
-def _settle(is_asked: bool, keep: Node | None = None) -> None:
+def _settle(is_asked: bool, keep: Node | None = None, spares_small: bool = False) -> None:
     # Newest first, so that a result is evaluated before, and fused with, its intermediates.
     count = len(_recorded)
     survivors, errors = [], []
@@ -127,7 +129,9 @@ def _settle(is_asked: bool, keep: Node | None = None) -> None:
         node = link()
         if node is not None and node.op is not None and not _is_constant(node):
             try:
-                if node is not keep and not has_effects(node):
+                if not (
+                    node is keep or has_effects(node) or (spares_small and _holds_little(node))
+                ):
                     evaluate_if_worthwhile(node)
             except (MemoryError, DeviceError) as error:
                 if is_asked:  # Otherwise it is an error only for whoever comes to need this node.
@@ -138,6 +142,11 @@ def _settle(is_asked: bool, keep: Node | None = None) -> None:
     _recorded[:count] = reversed(survivors[: _MOST_RECORDED // 4])
     if errors:
         raise errors[0]
+
+
+def _holds_little(node: Node) -> bool:
+    """Whether `node` frees no memory worth a launch, which later it might share with others."""
+    return all(prod(each.shape) <= SMALL for each in Sketch((node,)).inputs)
 
 
 def _is_constant(node: Node) -> bool:

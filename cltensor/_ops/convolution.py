@@ -10,6 +10,7 @@ from math import prod
 from cltensor._compiler.graph import Matmul, Node, Window
 from cltensor._compiler.journal import Pullback, differentiable, is_watched
 from cltensor._compiler.matmul.selection import depthwise_splits
+from cltensor._compiler.schedule import evaluate
 from cltensor._compiler.writes import Cell
 from cltensor._core.dtypes import compute_dtype
 from cltensor._core.layout import contiguous
@@ -21,7 +22,6 @@ from cltensor._ops.elementwise import binary, cast, constant, copy, device_of
 from cltensor._ops.launch import allocate
 from cltensor._ops.matmul import matmul
 from cltensor._ops.matmul_cores import choose_method, forced_core
-from cltensor._ops.pooling import pool as pool
 from cltensor._ops.primitives import ADD
 from cltensor._ops.reduce import total
 from cltensor._ops.views import broadcast, permute, reshape, select
@@ -199,5 +199,8 @@ def _filter_gradient(x: Node, upstream: Node, window: Window, groups: int) -> No
     )
     matrices = permute(reshape(upstream, (pixels, groups, share)), (1, 0, 2))
     sums = record_sliding(method, (channels_last(x), matrices), sizes)
-    grouped = permute(reshape(sums, (groups, *shape, channels, share)), (0, 4, 3, 1, 2))
-    return reshape(grouped, (outputs, channels, *shape))
+    # Stored thus, it is the filters plainly transposed. Fused, an optimiser's step would have to
+    # follow the product's order, and scatter all its reads and writes.
+    sums = copy(permute(reshape(sums, (groups, taps, channels, share)), (0, 2, 1, 3)))
+    evaluate([sums])
+    return reshape(permute(sums, (0, 3, 1, 2)), (outputs, channels, *shape))

@@ -10,6 +10,7 @@ from cltensor._ops import reduce
 from cltensor._ops.elementwise import binary
 from cltensor._ops.formulas import Value
 from cltensor._ops.primitives import ADD, MULTIPLY, SUBTRACT
+from cltensor._ops.views import broadcast, permute, reshape
 
 
 def _moments_rule(result: tuple[Node, Node], x: Node, axes: Sequence[int]) -> Pullback:
@@ -36,15 +37,22 @@ def _normalize_rule(
     # All the small operands are constant along these, so two sums serve all their gradients.
     axes = [axis for axis, length in enumerate(common) if length != x.shape[axis]]
 
-    def pullback(upstream: Node) -> list[Node]:
-        def summed(each: Value) -> Value:
-            return Value(reduce.total(each.node, axes, None, keepdims=True)) if axes else each
+    order = [axis for axis in range(len(common)) if axis not in axes] + axes
 
-        g, gain = Value(upstream), Value(_scaled(scale, weight))
-        plain, weighted = summed(g), summed(g * Value(_centred(x, mean)))
+    def in_rows(each: Node) -> Node:  # Both sums read through one view, and so share a pass.
+        return permute(broadcast(each, x.shape), order) if axes else each
+
+    def summed(rows: Node) -> Value:
+        last = tuple(range(-len(axes), 0))
+        return Value(reshape(reduce.total(rows, last, None, False), common) if axes else rows)
+
+    def pullback(upstream: Node) -> list[Node]:
+        rows, centred = in_rows(upstream), _centred(in_rows(x), mean and in_rows(mean))
+        plain, weighted = summed(rows), summed(binary(MULTIPLY, rows, centred))
+        # The gain is made twice, since that is cheaper than a launch to store it.
         gradients = [
-            (g * gain).node,
-            mean and (-plain * gain).node,
+            _scaled(upstream, _scaled(scale, weight)),
+            mean and _scaled((-plain).node, _scaled(scale, weight)),
             _scaled(weighted.node, weight),
             weight and _scaled(weighted.node, scale),
             bias and plain.node,

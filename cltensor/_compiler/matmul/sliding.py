@@ -21,6 +21,7 @@ _KINDS = {
     "sum": ("0", "total + x"),
     "max": ("-INFINITY", "select(total, x, isgreater(x, total) | isnan(x))"),
 }
+_PIXELS = (4, 2)
 _LONGEST_SPAN = 16
 _MOST_SUMMED_TAPS = 9
 _MOST_UNROLLED_TAPS = 16
@@ -78,6 +79,18 @@ class _Sliding:
             width = max(min(vectors & -vectors, 32), min(power_of_two_above(vectors), 4))
             self.group = width, min(_GPU_GROUP, traits.max_group_size) // width
 
+    def stretch(self) -> tuple[int, int]:
+        """How many neighbouring outputs, and how many taps of a row, to take at once."""
+        width, stride, dilation = (
+            self.window.size[1],
+            self.window.stride[1],
+            self.window.dilation[1],
+        )
+        reach = (width - 1) * dilation + 1
+        if not self.is_unrolled or reach > _LONGEST_SPAN:
+            return 1, 1
+        return next((n for n in _PIXELS if (n - 1) * stride + reach <= _LONGEST_SPAN), 1), width
+
     def matrix_slots(self) -> dict[str, object]:
         """The slots for an operand `b` that has a row for each depth, if there is one."""
         problem, b = self.problem, self.problem.operands.get("b")
@@ -99,11 +112,7 @@ def lower_sliding(problem: Problem) -> None:
         return
     sliding = _Sliding(problem)
     window, arguments = sliding.window, sliding.arguments
-    width, reach = window.size[1], (window.size[1] - 1) * window.dilation[1] + 1
-    taps = width if reach <= _LONGEST_SPAN else 1
-    pixels = next((n for n in (4, 2) if (n - 1) * window.stride[1] + reach <= _LONGEST_SPAN), 1)
-    if not sliding.is_unrolled:
-        taps = pixels = 1
+    pixels, taps = sliding.stretch()
     per_line = ceil_divide(window.output[1], pixels)
     stretches = problem.rows // window.output[1] * per_line
     identity, absorb = _KINDS[problem.method.core]
@@ -143,15 +152,19 @@ def lower_pool_gradient(problem: Problem) -> None:
 
 def _lower_filter_gradient(problem: Problem) -> None:
     sliding = _Sliding(problem)
-    taps, arguments = prod(sliding.window.size), sliding.arguments
-    blocks = ceil_divide(taps, _MOST_SUMMED_TAPS if sliding.is_unrolled else 1)
+    (height, width), arguments = sliding.window.size, sliding.arguments
+    pixels, taps = sliding.stretch()
+    rows = height if taps == width and height * width <= _MOST_SUMMED_TAPS else 1
+    blocks = height * width // (rows * taps)
     arguments.launch(
         "slide_filters",
         (sliding.across, problem.splits, blocks),
         (*sliding.group, 1),
         **sliding.slots,
         **sliding.matrix_slots(),
-        taps=ceil_divide(taps, blocks),
+        pixels=pixels,
+        rows_at_once=rows,
+        taps=taps,
         splits=arguments.integer(problem.splits, "splits"),
         depth=arguments.integer(problem.depth, "depth"),
         split_depth=arguments.integer(problem.split_depth, "split_depth"),

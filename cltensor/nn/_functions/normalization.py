@@ -13,7 +13,7 @@ from cltensor._core.shapes import Shape, ShapeLike, as_integers
 from cltensor._ops import reduce
 from cltensor._ops.elementwise import apply, binary, cast, device_of
 from cltensor._ops.normalize import moments, normalize
-from cltensor._ops.primitives import ADD, CUBE, MULTIPLY, SQUARE, SUBTRACT
+from cltensor._ops.primitives import ADD, MULTIPLY, SQUARE, SUBTRACT
 from cltensor._ops.views import reshape
 from cltensor._tensor import Tensor, as_operand, read, wrap
 from cltensor.nn._functions.operands import (
@@ -30,7 +30,7 @@ _INVERSE_DEVIATION = Primitive(
     "inverse_deviation",
     {"f": "1 / sqrt($a + $b)"},
     is_costly=True,
-    gradients=(lambda g, y: -0.5 * g * CUBE(y),),
+    gradients=(lambda g, y: -0.5 * g * y * y * y,),
 )
 
 
