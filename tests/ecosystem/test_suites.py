@@ -27,6 +27,7 @@ def test_a_subset_of_a_librarys_own_tests_passes(library, tmp_path):
 
 
 def test_the_examples_that_need_scipys_switch_run():
+    """They are fenced as `py`, so that test_docs.py does not run them in this process."""
     blocks = re.findall(r"^```py\n(.*?)^```", MANUAL.read_text("utf-8"), re.S | re.M)
     assert blocks
     run_python("".join(blocks), SCIPY_ARRAY_API="1")
