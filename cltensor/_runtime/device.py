@@ -127,7 +127,7 @@ class Device:
             buffer = None  # Back to the pool, so that it is not counted twice.
             buffer = self._allocate_under_pressure(size)
         if self.is_poisoning:
-            cl.enqueue_fill_buffer(self.queue, buffer, np.uint8(255), 0, buffer.size)
+            cl.enqueue_fill_buffer(self.queue, buffer, np.full(1, 255, np.uint8), 0, buffer.size)
         if pool.active_bytes > self.peak_bytes:
             self.peak_bytes = pool.active_bytes
         if tape.current is not None or tape.suspended:
