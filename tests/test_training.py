@@ -228,3 +228,20 @@ def test_the_digits_example():
     right, count = map(int, re.match(r"(\d+) of (\d+) held-out", done.stdout).groups())
     assert right >= 0.97 * count > 400
     assert "6/6" in done.stderr
+
+
+def test_a_compiled_step_seldom_waits_to_check_its_targets():
+    model = nn.Sequential(*[nn.Linear(2, 2) for _ in range(20)]).to(ct.float32)
+    optimizer, x = optim.SGD(model, momentum=0.9), floats([[1, 2]])
+    gradients = nn.value_and_grad(model, lambda y: nn.functional.cross_entropy(model(x), y))
+    step = ct.compile(lambda y: optimizer.step(gradients(y)[1]))
+    good, bad = ct.asarray([1]), ct.asarray([2])
+    step(good)
+    with ct.profile() as profile:
+        for _ in range(40):
+            step(good)
+    assert profile.status_reads == 0
+    for targets in [bad] + [good] * 100:
+        step(targets)
+    with pytest.raises(IndexError, match="not one of the 2 classes"):
+        model[0].weight.numpy()

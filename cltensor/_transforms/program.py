@@ -2,6 +2,7 @@
 
 import gc
 from collections.abc import Callable, Hashable
+from functools import cache
 from typing import Any, NamedTuple, cast
 from weakref import ref
 
@@ -28,8 +29,8 @@ class _Stored(NamedTuple):
     shape: Shape
     dtype: DType
     device: Device
-    #: The faults that the trace itself raises, with the slots of their pages.
-    faults: list[tuple[Fault, int]]
+    #: The faults that the trace itself raises.
+    faults: tuple[Fault, ...]
 
 
 class _Returned(NamedTuple):
@@ -57,8 +58,7 @@ class Program:
         numbers |= {key: number for number, key in enumerate(created, len(inputs))}
 
         def describe(node: Node) -> _Stored:
-            pages = [(fault, tape.slot_of(fault.page)) for fault in node.faults]
-            own = [(fault, slot) for fault, slot in pages if slot in tape.allocations]
+            own = tuple([x for x in node.faults if tape.slot_of(x.page) in tape.allocations])
             return _Stored(tape.slot_of(node.buffer), node.shape, node.dtype, node.device, own)
 
         self._written = {
@@ -73,12 +73,14 @@ class Program:
         self._slots = [each.slot for each in inputs]
         self._captured = [ref(each.cell) for each in inputs[len(arguments) :]]
         kept = [*self._written.values(), *self._created]
+        #: The slot of each one's page.
+        self._faults = {fault: tape.slot_of(fault.page) for value in kept for fault in value.faults}
         self._replay = Replay(
             tape,
             varying=[
                 x.slot for n, x in enumerate(inputs) if n < len(arguments) or n in self._written
             ],
-            results=[slot for value in kept for slot in (value.slot, *dict(value.faults).values())],
+            results=[*[value.slot for value in kept], *self._faults.values()],
         )
         self._weights = [
             n for n, slot in enumerate(self._slots) if slot in self._replay.prepared_from
@@ -112,13 +114,19 @@ class Program:
             self._prepared, zip(self._slots, [node.buffer for node in nodes], strict=True)
         )
 
-        inherited = joined([node.faults for node in nodes if node.faults])
+        # A training step hands its faults on through every parameter. Unless those share them,
+        # they multiply, and each has to be settled by a read.
+        inherited = bounded(joined({id(node.faults): node.faults for node in nodes}.values()))
+        moved = {fault: fault.on(slots[at]) for fault, at in self._faults.items()}
         made: dict[int, Node] = {}
+
+        @cache
+        def faults_of(own: tuple[Fault, ...]) -> tuple[Fault, ...]:
+            return (*inherited, *[moved[fault] for fault in own])
 
         def node_of(value: _Stored) -> Node:
             if value.slot not in made:
-                faults = bounded((*inherited, *(fault.on(slots[at]) for fault, at in value.faults)))
-                made[value.slot] = stored(slots[value.slot], *value[1:4], faults)
+                made[value.slot] = stored(slots[value.slot], *value[1:4], faults_of(value.faults))
             return made[value.slot]
 
         for number, value in self._written.items():
