@@ -38,8 +38,6 @@ _MOST_HELD = 32
 _MOST_CACHED = 1 << 19
 #: The fewest neighbouring elements worth reading from memory, and from that cache.
 _NARROWEST = (8, 4)
-#: Work-groups for each compute unit of a GPU: for a plain fold, and where merging states is costly.
-_GROUPS_PER_UNIT = (8, 3)
 
 
 @dataclass
@@ -180,8 +178,9 @@ def _choose_splits(traits: Traits, work: Work, grid: _Grid) -> int:
     groups = ceil_divide(x, grid.group[0]) * ceil_divide(y, grid.group[1]) * layers
     largest = max(map(work.reach, work.accesses()))
     if traits.kind == "gpu":
-        fields = sum(len(term.reducer.dtypes) for term in work.terms() if isinstance(term, Fold))
-        each = _GROUPS_PER_UNIT[fields > 1 and not grid.is_along]
+        # Several folds at once make the pieces costly to merge, so they get half as many.
+        folds = sum(isinstance(term, Fold) for term in work.terms())
+        each = 4 if folds > 1 and not grid.is_along else 8
         wanted = min(each * traits.compute_units // groups, turns // 4) if turns >= 32 else 1
     elif grid.is_along or largest < work.size(work.kept + work.reduced):
         wanted = min(4 * traits.compute_units // groups, turns // 256)

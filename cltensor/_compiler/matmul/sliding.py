@@ -113,6 +113,8 @@ def lower_sliding(problem: Problem) -> None:
     sliding = _Sliding(problem)
     window, arguments = sliding.window, sliding.arguments
     pixels, taps = sliding.stretch()
+    if problem.method.core == "max" and window.stride[1] > 1 and problem.draft.traits.kind == "gpu":
+        pixels = 1  # Such windows share too little to pay for the registers.
     per_line = ceil_divide(window.output[1], pixels)
     stretches = problem.rows // window.output[1] * per_line
     identity, absorb = _KINDS[problem.method.core]
