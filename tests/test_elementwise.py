@@ -50,7 +50,8 @@ def _quiet_numpy():
 
 
 def arity(name):
-    return FUNCTIONS[name].__code__.co_argcount
+    function = FUNCTIONS[name]
+    return getattr(function, "_function", function).__code__.co_argcount
 
 
 def widened(array):
