@@ -3,7 +3,6 @@
 import importlib as _importlib
 import typing as _typing
 
-from cltensor import _dispatch
 from cltensor import _einops as _einops
 from cltensor import fft as fft
 from cltensor import lib as lib
@@ -41,6 +40,7 @@ from cltensor._numpy.selection import *
 from cltensor._numpy.shapes import *
 from cltensor._numpy.statistics import *
 from cltensor._tensor import Tensor as Tensor
+from cltensor._tensor import dispatch as _dispatch
 from cltensor._transforms.compile import compile as compile
 from cltensor._transforms.custom_kernel import *
 from cltensor._transforms.gradients import *

@@ -18,7 +18,7 @@ from cltensor._compiler.primitive import Signature
 from cltensor._core.dtypes import C_TYPES, DType, compute_dtype, int64
 from cltensor._core.shapes import as_integers, check_axes, check_axis, check_shape
 from cltensor._ops.elementwise import call, cast, copy
-from cltensor._ops.fourier import RealSide, transform
+from cltensor._ops.fourier.transforms import RealSide, transform
 from cltensor._ops.views import coordinate
 from cltensor._runtime.selection import DeviceLike, check_dtype, default_real, resolve_device
 from cltensor._tensor import Tensor, TensorLike, wrap

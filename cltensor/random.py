@@ -26,7 +26,7 @@ from cltensor._core.dtypes import DType, compute_dtype, exact_range, float64, in
 from cltensor._core.shapes import Shape, ShapeLike, broadcast_shapes, check_axis, check_shape
 from cltensor._ops import primitives, reduce, sampling
 from cltensor._ops.elementwise import apply, binary, cast, constant
-from cltensor._ops.gather import require
+from cltensor._ops.indexing.gather import require
 from cltensor._runtime.device import Device
 from cltensor._runtime.selection import DeviceLike, check_dtype, default_real, resolve_device
 from cltensor._tensor import Tensor, TensorLike, as_node, check_tensor, wrap

@@ -9,8 +9,8 @@ from support import DTYPES, assert_close, assert_equal, random_array, small_inte
 import cltensor as ct
 from cltensor._compiler.graph import view
 from cltensor._core.layout import Layout, contiguous
-from cltensor._ops.accumulate import add_picks, summed_at
-from cltensor._ops.gather import Pick, without
+from cltensor._ops.indexing.accumulate import add_picks, summed_at
+from cltensor._ops.indexing.gather import Pick, without
 from cltensor._ops.launch import dense
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from support import DEVICE, as_gpu, assert_close, laid_out, random_array
 
 import cltensor as ct
-from cltensor._ops import attention
+from cltensor._ops.layers import attention
 from cltensor._runtime.errors import BuildError
 from cltensor.nn.functional import scaled_dot_product_attention
 

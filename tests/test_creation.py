@@ -21,7 +21,7 @@ from support import (
 )
 
 import cltensor as ct
-from cltensor import _dlpack
+from cltensor._tensor import dlpack
 
 REAL = ct.asarray(0.0).dtype
 dtypes = st.sampled_from(DTYPES)
@@ -212,8 +212,8 @@ def test_a_device_capsule_keeps_its_buffer_unchanged():
     del x
     gc.collect()
     ct.evaluate(ct.zeros(1000, dtype=ct.int32))
-    address = _dlpack._capsule_pointer(capsule, b"dltensor_versioned")
-    tensor = _dlpack._Versioned.from_address(address).description
+    address = dlpack._capsule_pointer(capsule, b"dltensor_versioned")
+    tensor = dlpack._Versioned.from_address(address).description
     assert (tensor.device_type, tensor.device_id) == (4, DEVICE.index)
     seen = np.empty(990, np.int32)
     buffer = cl.Buffer.from_int_ptr(tensor.data)

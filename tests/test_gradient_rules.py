@@ -31,8 +31,8 @@ def tensors(*sizes, seed=0):
     return [ct.asarray(spaced(shape, seed + n)) for n, shape in enumerate(sizes)]
 
 
-ANYWHERE = """abs asinh atan ceil conj cos cosh exp expm1 floor imag negative positive real reciprocal
-    round sign sin sinh square tanh trunc"""
+ANYWHERE = """abs asinh atan ceil conj cos cosh exp expm1 floor imag negative positive real
+    reciprocal round sign sin sinh square tanh trunc"""
 DOMAINS = {
     **dict.fromkeys(ANYWHERE.split(), (-2, 2)),
     **dict.fromkeys(["acos", "asin", "atanh", "tan"], (-0.9, 0.9)),

@@ -95,7 +95,8 @@ def test_conventions_at_kinks():
     assert at(ct.max, [2, np.nan]) == [0, 1]
     assert at(lambda x: ct.maximum(x, 1), [0, 1, 2]) == [0, 0.5, 1]
     assert at(lambda x: ct.hypot(x, x), [0]) == [0]
-    assert at(lambda x: x[:0], [1]) == at(lambda x: x, []) + [0] == [0]
+    assert at(lambda x: x[:0], [1]) == [0]
+    assert at(lambda x: x, []) == []
 
 
 @covers(ct.stop_gradient)

@@ -18,7 +18,7 @@ from support import (
 
 import cltensor as ct
 from cltensor import linalg
-from cltensor._ops import lu
+from cltensor._ops.linalg import lu
 
 dtypes = st.sampled_from(FLOATS + COMPLEX)
 batches = shapes(max_dims=2, max_side=3)

@@ -77,7 +77,7 @@ def test_gpus_with_little_local_memory(local_bytes):
 
 
 def test_the_indices_of_rows_past_two_to_the_31(device, monkeypatch):
-    monkeypatch.setattr("cltensor._ops.sort.index_dtype", lambda length: ct.int64)
+    monkeypatch.setattr("cltensor._ops.sorting.sort.index_dtype", lambda length: ct.int64)
     array = with_ties((70_001,), ct.uint8)
     assert_equal(ct.argsort(ct.asarray(array)), stable_order(array, 0, False))
 

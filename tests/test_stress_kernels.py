@@ -24,8 +24,8 @@ import cltensor as ct
 from cltensor._compiler.graph import Matmul, Tile
 from cltensor._compiler.matmul import tiles
 from cltensor._compiler.schedule import record_nodes
-from cltensor._ops import eigen
 from cltensor._ops.host import from_host, to_host
+from cltensor._ops.linalg import eigen
 from cltensor._runtime import programs
 from cltensor._runtime.device import Device
 from cltensor._runtime.selection import known_devices
@@ -344,7 +344,7 @@ def test_real_fourier_transforms(device, length):
 )
 def test_factorisations(device, count, size, dtype, monkeypatch):
     # So that a matrix which Oclgrind can factor in a second counts as large, and takes panels.
-    monkeypatch.setattr("cltensor._ops.matrices._SMALL_STEPS", {"cpu": 32, "gpu": 32})
+    monkeypatch.setattr("cltensor._ops.linalg.matrices._SMALL_STEPS", {"cpu": 32, "gpu": 32})
     a = random_array((count, size + 2, size), dtype)
     a = a / np.abs(a).max() / size + np.eye(size + 2, size, dtype=dtype)
     square = a[:, :size][:, ::-1]
@@ -357,7 +357,7 @@ def test_factorisations(device, count, size, dtype, monkeypatch):
 
 
 def test_a_panel_taller_than_a_group(device, monkeypatch):
-    monkeypatch.setattr("cltensor._ops.matrices._SMALL_STEPS", {"cpu": 0, "gpu": 0})
+    monkeypatch.setattr("cltensor._ops.linalg.matrices._SMALL_STEPS", {"cpu": 0, "gpu": 0})
     a = random_array((263, 7), ct.float32)
     q, r = (x.numpy() for x in ct.linalg.qr(ct.asarray(a)))
     assert_allclose(q @ np.triu(r), a, atol=1e-4)

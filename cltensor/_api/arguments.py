@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from cltensor._compiler.graph import Node, Operand
-from cltensor._conversion import device_within, from_data
 from cltensor._core.dtypes import DType
 from cltensor._core.shapes import Shape, broadcast_shapes, check_axis
 from cltensor._ops.elementwise import apply, cast, copy
@@ -16,6 +15,7 @@ from cltensor._ops.views import broadcast, reshape
 from cltensor._runtime.device import Device
 from cltensor._runtime.selection import resolve_device
 from cltensor._tensor import Tensor, TensorLike, as_node, as_tensor, wrap
+from cltensor._tensor.conversion import device_within, from_data
 
 
 def tensor(x: TensorLike) -> Tensor:

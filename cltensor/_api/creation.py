@@ -8,15 +8,15 @@ from typing import Any, Literal, overload
 import numpy as np
 
 from cltensor._api.arguments import is_fortran, node_of, ordered, tensor, tensors
-from cltensor._conversion import check_keeps_imaginary, device_within, from_data
 from cltensor._core.dtypes import SCALAR_TYPES, DType, Scalar, convert_scalar, promote
 from cltensor._core.shapes import Shape, ShapeLike, ceil_divide, check_shape
-from cltensor._dlpack import import_to_host
 from cltensor._ops import elementwise, patterns, views
 from cltensor._ops.primitives import EQUAL, FLOOR
 from cltensor._runtime.device import Device
 from cltensor._runtime.selection import DeviceLike, check_dtype, default_real, resolve_device
 from cltensor._tensor import Tensor, TensorLike, wrap
+from cltensor._tensor.conversion import check_keeps_imaginary, device_within, from_data
+from cltensor._tensor.dlpack import import_to_host
 
 __all__ = [
     "arange",

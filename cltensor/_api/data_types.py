@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 
 from cltensor._api.arguments import device_for
-from cltensor._conversion import check_keeps_imaginary, from_data
 from cltensor._core.dtypes import (
     DOUBLE_PRECISION,
     SCALAR_TYPES,
@@ -20,6 +19,7 @@ from cltensor._ops import elementwise
 from cltensor._ops.ordering import in_memory_order
 from cltensor._runtime.selection import DeviceLike, check_dtype, default_real, resolve_device
 from cltensor._tensor import Tensor, TensorLike, wrap
+from cltensor._tensor.conversion import check_keeps_imaginary, from_data
 
 __all__ = ["astype", "can_cast", "finfo", "iinfo", "isdtype", "result_type"]
 

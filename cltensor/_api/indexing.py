@@ -7,11 +7,11 @@ import numpy as np
 from cltensor._api.arguments import along_axis, deliver, device_for
 from cltensor._compiler.graph import Node
 from cltensor._core.dtypes import int64
-from cltensor._indexing import index_along
-from cltensor._ops import gather
-from cltensor._ops import repeat as repeating
 from cltensor._ops.elementwise import device_of
+from cltensor._ops.indexing import gather
+from cltensor._ops.indexing import repeat as repeating
 from cltensor._tensor import Tensor, TensorLike, as_node, as_tensor, wrap
+from cltensor._tensor.indexing import index_along
 
 __all__ = ["repeat", "take", "take_along_axis"]
 

@@ -4,14 +4,14 @@ from typing import Any, Literal, overload
 
 from cltensor._api.arguments import deliver, device_for, node_of
 from cltensor._core.shapes import Axes
-from cltensor._indexing import index_along
-from cltensor._ops import nonzero as finding
 from cltensor._ops import reduce
 from cltensor._ops.elementwise import apply
-from cltensor._ops.gather import take
+from cltensor._ops.indexing import nonzero as finding
+from cltensor._ops.indexing.gather import take
 from cltensor._ops.primitives import WHERE
-from cltensor._ops.search import comparable, search
+from cltensor._ops.sorting.search import comparable, search
 from cltensor._tensor import Tensor, TensorLike, as_node, as_operand, as_tensor, mapped, wrap
+from cltensor._tensor.indexing import index_along
 
 __all__ = ["argmax", "argmin", "count_nonzero", "nonzero", "searchsorted", "where"]
 

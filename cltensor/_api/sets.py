@@ -10,7 +10,7 @@ from cltensor._api.arguments import device_for, node_of
 from cltensor._core.dtypes import SCALAR_TYPES
 from cltensor._ops.elementwise import binary
 from cltensor._ops.primitives import NOT_EQUAL
-from cltensor._ops.sets import Runs, is_in
+from cltensor._ops.sorting.sets import Runs, is_in
 from cltensor._tensor import Tensor, TensorLike, as_operand, as_tensor, wrap
 
 __all__ = ["isin", "unique_all", "unique_counts", "unique_inverse", "unique_values"]

@@ -1,7 +1,7 @@
 """Sorting functions."""
 
 from cltensor._api.arguments import along_axis, node_of
-from cltensor._ops import sort as sorting
+from cltensor._ops.sorting import sort as sorting
 from cltensor._tensor import Tensor, TensorLike, wrap
 
 __all__ = ["argsort", "sort"]

@@ -8,7 +8,6 @@ from typing import Any
 
 from cltensor._api.arguments import deliver, mask, masked, node_of
 from cltensor._compiler.graph import Node
-from cltensor._conversion import check_keeps_imaginary, from_data
 from cltensor._core.dtypes import DType, complex_dtype, compute_dtype, real_dtype
 from cltensor._core.shapes import Axes
 from cltensor._ops import reduce, scan
@@ -27,6 +26,7 @@ from cltensor._ops.primitives import (
 from cltensor._ops.views import reshape
 from cltensor._runtime.selection import check_dtype, default_real
 from cltensor._tensor import Tensor, TensorLike
+from cltensor._tensor.conversion import check_keeps_imaginary, from_data
 
 __all__ = ["cumulative_prod", "cumulative_sum", "max", "mean", "min", "prod", "std", "sum", "var"]
 

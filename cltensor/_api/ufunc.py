@@ -24,12 +24,12 @@ from cltensor._api.manipulation import concat, moveaxis
 from cltensor._compiler.journal import is_watched
 from cltensor._core.dtypes import SCALAR_TYPES, DType, bool_
 from cltensor._core.shapes import Axes, broadcast_shapes, check_axis
-from cltensor._dispatch import unsupported
-from cltensor._indexing import add_to_item
 from cltensor._ops.reduce import Rows
 from cltensor._ops.scan import running_extreme
 from cltensor._runtime.selection import check_dtype
 from cltensor._tensor import Tensor, TensorLike, as_tensor, wrap
+from cltensor._tensor.dispatch import unsupported
+from cltensor._tensor.indexing import add_to_item
 
 #: The functions that have a kernel of their own for `reduce`, and for `accumulate`.
 _REDUCTIONS: dict[str, Callable[..., Tensor]] = {

@@ -82,7 +82,7 @@ class Journal:
             return None
         base, layout = locate(operand.operands[0] if operand.op is ADDRESS else operand)
         variable = self._variables.get(base)
-        return variable and Place(variable, layout)
+        return None if variable is None else Place(variable, layout)
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -205,7 +205,8 @@ def noted(result: Result, inputs: Sequence[Node], rule: Callable[[Result], Pullb
                     base = outputs[position] = watchers[0][0].copy(x)
             taken.append(base)
     has_many = isinstance(result, tuple)
-    result = getattr(result, "_make", tuple)(outputs) if has_many else outputs[0]
+    rebuild: Any = getattr(result, "_make", tuple)
+    result = rebuild(outputs) if has_many else outputs[0]
     steps = []
     for journal, places in watchers:
         made = [journal.watch(x) if is_inexact[n] else None for n, x in enumerate(outputs)]

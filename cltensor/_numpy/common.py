@@ -8,7 +8,7 @@ from cltensor._api.creation import asarray
 from cltensor._api.data_types import astype, result_type
 from cltensor._api.searching import where
 from cltensor._core.dtypes import SCALAR_TYPES, compute_dtype
-from cltensor._ops.gather import require
+from cltensor._ops.indexing.gather import require
 from cltensor._tensor import Tensor, TensorLike, as_tensor, wrap
 
 

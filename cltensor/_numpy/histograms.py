@@ -12,9 +12,9 @@ from cltensor._api.searching import searchsorted, where
 from cltensor._api.utility import diff
 from cltensor._core.dtypes import int64, uint64
 from cltensor._numpy.common import floating, guarded, widened
-from cltensor._ops.accumulate import summed_at
-from cltensor._ops.nonzero import read_size
-from cltensor._ops.tally import tally
+from cltensor._ops.indexing.accumulate import summed_at
+from cltensor._ops.indexing.nonzero import read_size
+from cltensor._ops.indexing.tally import tally
 from cltensor._runtime.selection import default_real
 from cltensor._tensor import Tensor, TensorLike, as_tensor, wrap
 

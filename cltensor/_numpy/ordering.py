@@ -13,7 +13,7 @@ from cltensor._api.sorting import argsort, sort
 from cltensor._core.dtypes import int64
 from cltensor._core.shapes import ShapeLike, as_integers, check_axis
 from cltensor._numpy.common import promoted
-from cltensor._ops.sets import Runs
+from cltensor._ops.sorting.sets import Runs
 from cltensor._tensor import Tensor, TensorLike, wrap
 
 __all__ = ["argpartition", "intersect1d", "lexsort", "partition", "setdiff1d", "union1d", "unique"]

@@ -12,7 +12,7 @@ from cltensor._core.dtypes import SCALAR_TYPES, int64
 from cltensor._core.layout import Layout
 from cltensor._core.shapes import Axes, ShapeLike, as_integers, check_axis, check_shape
 from cltensor._ops.elementwise import apply, binary, call, cast, constant
-from cltensor._ops.gather import Pick, gather, gather_picks
+from cltensor._ops.indexing.gather import Pick, gather, gather_picks
 from cltensor._ops.primitives import LESS, SUBTRACT, WHERE
 from cltensor._ops.views import coordinate, positions
 from cltensor._tensor import Tensor, TensorLike, wrap

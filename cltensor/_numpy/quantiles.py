@@ -16,7 +16,7 @@ from cltensor._core.dtypes import SCALAR_TYPES, DType, float32, float64, int64
 from cltensor._core.shapes import Axes
 from cltensor._numpy.common import floating, guarded, widened
 from cltensor._ops.reduce import Rows
-from cltensor._ops.sort import sort_rows
+from cltensor._ops.sorting.sort import sort_rows
 from cltensor._ops.views import reshape
 from cltensor._runtime.selection import default_real
 from cltensor._tensor import Tensor, TensorLike, as_tensor, wrap

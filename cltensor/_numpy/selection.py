@@ -10,10 +10,10 @@ from cltensor._api.manipulation import stack, tile
 from cltensor._api.searching import nonzero, searchsorted, where
 from cltensor._core.dtypes import int64
 from cltensor._core.shapes import ShapeLike, ceil_divide, check_axis, check_shape
-from cltensor._indexing import index_along
 from cltensor._numpy.common import guarded, promoted
-from cltensor._ops.nonzero import unravel
+from cltensor._ops.indexing.nonzero import unravel
 from cltensor._tensor import Tensor, TensorLike, as_tensor, wrap
+from cltensor._tensor.indexing import index_along
 
 __all__ = [
     "argwhere",

@@ -8,8 +8,8 @@ from cltensor._compiler.graph import Node
 from cltensor._core.dtypes import DType, compute_dtype, promote
 from cltensor._core.shapes import check_axes, check_axis, check_shape
 from cltensor._ops.elementwise import binary, cast, device_of
+from cltensor._ops.linalg.matrices import conjugate
 from cltensor._ops.matmul import matmul
-from cltensor._ops.matrices import conjugate
 from cltensor._ops.primitives import MULTIPLY
 from cltensor._ops.reduce import total
 from cltensor._ops.views import permute, reshape

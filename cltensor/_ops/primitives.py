@@ -87,7 +87,7 @@ ABS = Primitive(
     "real",
     gradients=(lambda g, a: g * (CONJ(SIGN(a)) if a.is_complex else SIGN(a)),),
 )
-SIGN = Primitive(
+SIGN: Primitive = Primitive(
     "sign",
     {
         "iu": "($a > 0) - ($a < 0)",
@@ -109,7 +109,7 @@ MINIMUM = Primitive(
 )
 
 # Powers.
-POW = Primitive(
+POW: Primitive = Primitive(
     "pow",
     {
         "iu": Code("pow_$T($a, $b)", _INTEGER),
@@ -185,7 +185,7 @@ HYPOT = Primitive(
 # Exponentials and logarithms.
 EXP = _builtin("exp", _EXPONENTIAL, lambda g, y: g * y)
 EXPM1 = _builtin("expm1", _EXPONENTIAL, lambda g, a: g * EXP(a))
-LOG = _builtin("log", _EXPONENTIAL, lambda g, a: g / a)
+LOG: Primitive = _builtin("log", _EXPONENTIAL, lambda g, a: g / a)
 LOG1P = _builtin("log1p", _EXPONENTIAL, lambda g, a: g / (1 + a))
 LOG2 = _builtin("log2", _EXPONENTIAL, lambda g, a: g / (a * log(2)), "log_$T($a) * LOG2E_$R")
 LOG10 = _builtin("log10", _EXPONENTIAL, lambda g, a: g / (a * log(10)), "log_$T($a) * LOG10E_$R")
@@ -203,7 +203,7 @@ SIN = Primitive(
     is_costly=True,
     gradients=(lambda g, a: g * COS(a),),
 )
-COS = Primitive(
+COS: Primitive = Primitive(
     "cos",
     {"f": Code("cos_$T($a)", _REAL), "c": Code("cosh_$T(times_i_$T($a))", _EXPONENTIAL)},
     is_costly=True,
@@ -213,7 +213,7 @@ TAN = _builtin(
     "tan", _EXPONENTIAL, lambda g, y: g * (1 + y * y), "over_i_$T(tanh_$T(times_i_$T($a)))"
 )
 SINH = _builtin("sinh", _EXPONENTIAL, lambda g, a: g * COSH(a))
-COSH = _builtin("cosh", _EXPONENTIAL, lambda g, a: g * SINH(a))
+COSH: Primitive = _builtin("cosh", _EXPONENTIAL, lambda g, a: g * SINH(a))
 TANH = Primitive(
     "tanh",
     {"f": Code("tanh_$T($a)", _REAL), "c": Code("tanh_$T($a)", _EXPONENTIAL)},
@@ -275,7 +275,7 @@ LESS = Primitive("less", {"biuf": "$a < $b"}, "bool")
 LESS_EQUAL = Primitive("less_equal", {"biuf": "$a <= $b"}, "bool")
 GREATER = Primitive("greater", {"biuf": "$a > $b"}, "bool")
 GREATER_EQUAL = Primitive("greater_equal", {"biuf": "$a >= $b"}, "bool")
-WHERE = Primitive(
+WHERE: Primitive = Primitive(
     "where",
     {"biufc": "$a ? $b : $c"},
     conditions=1,
@@ -283,6 +283,8 @@ WHERE = Primitive(
 )
 
 # The parts of a complex number.
-REAL = Primitive("real", {"biuf": "$a", "c": "$a.x"}, "real", gradients=(lambda g: g,))
+REAL: Primitive = Primitive("real", {"biuf": "$a", "c": "$a.x"}, "real", gradients=(lambda g: g,))
 IMAG = Primitive("imag", {"biuf": "0", "c": "$a.y"}, "real", gradients=(lambda g: g * 1j,))
-CONJ = Primitive("conj", {"iuf": "$a", "c": "($T)($a.x, -$a.y)"}, gradients=(lambda g: CONJ(g),))
+CONJ: Primitive = Primitive(
+    "conj", {"iuf": "$a", "c": "($T)($a.x, -$a.y)"}, gradients=(lambda g: CONJ(g),)
+)

@@ -11,7 +11,7 @@ from cltensor._core.shapes import Shape, check_axis, check_shape
 from cltensor._core.slicing import along
 from cltensor._ops.concatenate import concatenate, concatenate_in_memory_order
 from cltensor._ops.elementwise import call, copy
-from cltensor._ops.gather import gather
+from cltensor._ops.indexing.gather import gather
 from cltensor._ops.ordering import arranged, restored, shared_order
 from cltensor._ops.views import coordinate, positions, reshape, select
 

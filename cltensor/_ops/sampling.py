@@ -22,10 +22,10 @@ from cltensor._core.dtypes import (
 from cltensor._core.layout import contiguous
 from cltensor._core.shapes import Shape, ceil_divide
 from cltensor._ops.elementwise import call
-from cltensor._ops.gather import take
+from cltensor._ops.indexing.gather import take
 from cltensor._ops.scan import cumulative
-from cltensor._ops.search import search
-from cltensor._ops.sort import argsort
+from cltensor._ops.sorting.search import search
+from cltensor._ops.sorting.sort import argsort
 from cltensor._ops.views import positions, reshape, select
 from cltensor._runtime.device import Device
 from cltensor._runtime.programs import fill_source

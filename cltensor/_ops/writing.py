@@ -10,13 +10,13 @@ from cltensor._compiler.schedule import SHARED, evaluate
 from cltensor._compiler.writes import Cell
 from cltensor._core.layout import Layout, contiguous
 from cltensor._core.shapes import Shape
-from cltensor._ops.accumulate import add_picks
 from cltensor._ops.elementwise import apply, binary, constant, copy
-from cltensor._ops.gather import Pick, gather_picks
+from cltensor._ops.indexing.accumulate import add_picks
+from cltensor._ops.indexing.gather import Pick, gather_picks
+from cltensor._ops.indexing.scatter import scatter_picks
 from cltensor._ops.launch import allocate
 from cltensor._ops.primitives import EQUAL, WHERE
 from cltensor._ops.scan import index_dtype
-from cltensor._ops.scatter import scatter_picks
 from cltensor._ops.views import positions
 from cltensor._runtime.device import lock
 

@@ -13,8 +13,8 @@ from cltensor._compiler.graph import Operand
 from cltensor._core import c_source
 from cltensor._core.dtypes import SCALAR_TYPES, canonical
 from cltensor._core.shapes import Shape, ShapeLike, check_shape
-from cltensor._ops.custom_expression import Expression, apply_expression, check_expression
-from cltensor._ops.custom_launch import Sizes, WholeKernel, declare_kernel, run_kernel
+from cltensor._ops.custom.expression import Expression, apply_expression, check_expression
+from cltensor._ops.custom.whole_kernel import Sizes, WholeKernel, declare_kernel, run_kernel
 from cltensor._ops.elementwise import device_of
 from cltensor._runtime.device import Device
 from cltensor._runtime.selection import resolve_device

@@ -10,16 +10,15 @@ from cltensor._compiler import journal
 from cltensor._compiler.graph import Node, locate
 from cltensor._compiler.writes import Cell
 from cltensor._core.layout import contiguous
-from cltensor._ops.backward import backpropagate, new_journal, renamed
+from cltensor._ops.gradients.backward import backpropagate, new_journal, renamed
 from cltensor._runtime.selection import resolve_device
 from cltensor._tensor import Tensor, as_tensor, read, wrap
-from cltensor._transforms.trees import flatten, map_leaves, unflatten
+from cltensor._transforms.trees import Tree, flatten, map_leaves, unflatten
 
 __all__ = ["custom_gradient", "grad", "stop_gradient", "value_and_grad"]
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
-Tree = TypeVar("Tree")
 
 
 def grad(

@@ -6,7 +6,7 @@ from types import CodeType, FunctionType, MethodType
 from typing import Any
 from weakref import ref
 
-from cltensor._handle import Handle
+from cltensor._tensor.handle import Handle
 
 #: Containers with more items than this are compared by identity and length alone.
 _LONGEST_INSPECTED = 1000

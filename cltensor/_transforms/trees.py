@@ -1,7 +1,9 @@
 """Nested lists, tuples and dicts, as their leaves and a hashable description of the rest."""
 
 from collections.abc import Callable, Hashable, Iterator
-from typing import Any
+from typing import Any, TypeVar
+
+Tree = TypeVar("Tree")
 
 
 def flatten(tree: Any, leaves: list[Any]) -> Hashable:
@@ -27,9 +29,10 @@ def unflatten(structure: Any, leaves: Iterator[Any]) -> Any:
     return result
 
 
-def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
+def map_leaves(function: Callable[[Any], Any], tree: Tree) -> Tree:
     leaves: list[Any] = []
-    return unflatten(flatten(tree, leaves), iter([function(leaf) for leaf in leaves]))
+    mapped: Tree = unflatten(flatten(tree, leaves), map(function, leaves))
+    return mapped
 
 
 def named_leaves(tree: Any) -> dict[str, Any]:

@@ -7,14 +7,14 @@ import numpy as np
 
 from cltensor._compiler.graph import Node
 from cltensor._compiler.journal import Pullback, differentiable, is_watched, paused
-from cltensor._ops import cholesky as _cholesky
-from cltensor._ops import lu
-from cltensor._ops import qr as _qr
 from cltensor._ops.concatenate import concatenate
 from cltensor._ops.elementwise import apply, binary, constant
-from cltensor._ops.formulas import Value
+from cltensor._ops.gradients.formulas import Value
+from cltensor._ops.linalg import cholesky as _cholesky
+from cltensor._ops.linalg import lu
+from cltensor._ops.linalg import qr as _qr
+from cltensor._ops.linalg.matrices import adjoint, conjugate
 from cltensor._ops.matmul import matmul
-from cltensor._ops.matrices import adjoint, conjugate
 from cltensor._ops.patterns import triangle
 from cltensor._ops.primitives import ABS, ADD, MULTIPLY, NEGATIVE, SUBTRACT, WHERE
 from cltensor._ops.reduce import extreme

@@ -14,8 +14,8 @@ from cltensor._core.dtypes import compute_dtype, real_dtype
 from cltensor._core.shapes import broadcast_shapes
 from cltensor._ops.contract import common_dtype
 from cltensor._ops.elementwise import cast, constant, copy
+from cltensor._ops.linalg.matrices import as_stack, identity
 from cltensor._ops.matmul import matmul
-from cltensor._ops.matrices import as_stack, identity
 from cltensor._ops.views import broadcast, permute, reshape
 from cltensor._tensor import Tensor, read, wrap
 from cltensor.linalg import _factor_gradients as factors

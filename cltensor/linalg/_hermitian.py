@@ -11,9 +11,9 @@ import numpy as np
 
 from cltensor._compiler.graph import Node
 from cltensor._core.dtypes import compute_dtype, real_dtype
-from cltensor._ops import eigen
 from cltensor._ops.elementwise import cast
-from cltensor._ops.matrices import as_stack
+from cltensor._ops.linalg import eigen
+from cltensor._ops.linalg.matrices import as_stack
 from cltensor._ops.views import reshape
 from cltensor._runtime.device import Device
 from cltensor.linalg._host import on_host

@@ -7,9 +7,9 @@ from typing import Any, Concatenate, ParamSpec
 from cltensor._compiler import journal
 from cltensor._compiler.graph import Node
 from cltensor._ops.elementwise import apply, binary
-from cltensor._ops.gather import require
+from cltensor._ops.indexing.gather import require
+from cltensor._ops.linalg.matrices import adjoint
 from cltensor._ops.matmul import matmul
-from cltensor._ops.matrices import adjoint
 from cltensor._ops.patterns import beside_diagonal, triangle
 from cltensor._ops.primitives import ADD, EQUAL, MULTIPLY, WHERE
 from cltensor._ops.reduce import every

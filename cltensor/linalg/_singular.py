@@ -21,10 +21,10 @@ from cltensor._core.dtypes import DOUBLE_PRECISION, compute_dtype, float64, real
 from cltensor._ops.concatenate import concatenate
 from cltensor._ops.elementwise import apply, binary, cast, copy
 from cltensor._ops.host import to_host
+from cltensor._ops.linalg.matrices import adjoint, as_stack, transpose
+from cltensor._ops.linalg.qr import qr
 from cltensor._ops.matmul import matmul
-from cltensor._ops.matrices import adjoint, as_stack, transpose
 from cltensor._ops.primitives import ADD, DIVIDE, GREATER, MULTIPLY, SQRT
-from cltensor._ops.qr import qr
 from cltensor._ops.reduce import every
 from cltensor._ops.views import reshape, select
 from cltensor.linalg import _hermitian

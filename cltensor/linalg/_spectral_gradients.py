@@ -10,9 +10,9 @@ from cltensor._compiler.graph import Node, Operand
 from cltensor._compiler.journal import Pullback, differentiable, is_watched, without_gradient
 from cltensor._core.dtypes import complex_dtype
 from cltensor._ops.elementwise import apply, binary, cast
-from cltensor._ops.formulas import Value
+from cltensor._ops.gradients.formulas import Value
+from cltensor._ops.linalg.matrices import adjoint
 from cltensor._ops.matmul import matmul
-from cltensor._ops.matrices import adjoint
 from cltensor._ops.primitives import ADD, DIVIDE, SUBTRACT, WHERE
 from cltensor._ops.views import select
 from cltensor.linalg import _hermitian, _singular

@@ -13,7 +13,7 @@ from cltensor._compiler.graph import Node
 from cltensor._compiler.tracing import invalidate
 from cltensor._compiler.writes import Cell
 from cltensor._ops.elementwise import copy
-from cltensor._ops.windows import swap_channels
+from cltensor._ops.layers.windows import swap_channels
 from cltensor._tensor import Tensor, read, wrap
 from cltensor.nn._functions.operands import has_channels_last
 from cltensor.nn._layers.containers import Sequential

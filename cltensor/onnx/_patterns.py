@@ -9,7 +9,7 @@ from math import isclose, nan, sqrt
 import numpy as np
 
 from cltensor._core.shapes import broadcast_shapes
-from cltensor._ops.attention import can_fuse, fused_attention
+from cltensor._ops.layers.attention import can_fuse, fused_attention
 from cltensor._tensor import Tensor, read, wrap
 from cltensor.nn import functional
 from cltensor.onnx._graph import Graph, Step

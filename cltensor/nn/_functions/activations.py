@@ -10,7 +10,7 @@ from cltensor._core.slicing import along
 from cltensor._ops import reduce
 from cltensor._ops.activations import ACTIVATIONS, gated_slope
 from cltensor._ops.elementwise import apply, binary, cast, copy
-from cltensor._ops.formulas import Value
+from cltensor._ops.gradients.formulas import Value
 from cltensor._ops.ordering import in_memory_order
 from cltensor._ops.primitives import ABS, DIVIDE, EXP, LOG1P, MULTIPLY, SUBTRACT, TANH, WHERE
 from cltensor._ops.views import reshape, select

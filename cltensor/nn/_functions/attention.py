@@ -9,9 +9,9 @@ from cltensor._compiler.schedule import evaluate
 from cltensor._core.dtypes import bool_
 from cltensor._core.shapes import Shape, broadcast_shapes
 from cltensor._ops import reduce
-from cltensor._ops.attention import can_fuse, fused_attention
 from cltensor._ops.concatenate import concatenate
 from cltensor._ops.elementwise import apply, binary, cast, device_of
+from cltensor._ops.layers.attention import can_fuse, fused_attention
 from cltensor._ops.matmul import matmul
 from cltensor._ops.patterns import beside_diagonal
 from cltensor._ops.primitives import ADD, LESS_EQUAL, MULTIPLY, WHERE

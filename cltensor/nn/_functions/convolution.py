@@ -5,9 +5,9 @@ import operator
 from cltensor._compiler.graph import Node, Window
 from cltensor._core.shapes import Shape
 from cltensor._ops.activations import Activation
-from cltensor._ops.convolution import convolve
+from cltensor._ops.layers.convolution import convolve
+from cltensor._ops.layers.windows import adjoint_filters
 from cltensor._ops.views import reshape
-from cltensor._ops.windows import adjoint_filters
 from cltensor._tensor import Tensor, read, wrap
 from cltensor.nn._functions.operands import ChannelLayout, promoted, read_shaped
 from cltensor.nn._functions.windows import Images, Padding, Sizes, slides, transposed_window, window

@@ -4,7 +4,7 @@ from cltensor._compiler import journal
 from cltensor._core.dtypes import uint64
 from cltensor._ops.activations import Activation
 from cltensor._ops.elementwise import apply, binary, cast, copy
-from cltensor._ops.gather import take
+from cltensor._ops.indexing.gather import take
 from cltensor._ops.matmul import matmul
 from cltensor._ops.primitives import EQUAL, WHERE
 from cltensor._ops.views import permute, reshape

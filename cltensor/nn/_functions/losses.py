@@ -12,8 +12,8 @@ from cltensor._compiler.primitive import Reducer, Signature
 from cltensor._core.dtypes import C_TYPES, DType, bool_, int64
 from cltensor._core.shapes import Shape, broadcast_shapes
 from cltensor._ops.elementwise import apply, binary, call, cast
-from cltensor._ops.formulas import Value
-from cltensor._ops.gather import require
+from cltensor._ops.gradients.formulas import Value
+from cltensor._ops.indexing.gather import require
 from cltensor._ops.primitives import EQUAL, WHERE
 from cltensor._ops.reduce import Rows, total
 from cltensor._ops.views import coordinate, reshape

@@ -12,7 +12,7 @@ from cltensor._core.dtypes import compute_dtype
 from cltensor._core.shapes import Shape, ShapeLike, as_integers
 from cltensor._ops import reduce
 from cltensor._ops.elementwise import apply, binary, cast, device_of
-from cltensor._ops.normalize import moments, normalize
+from cltensor._ops.layers.normalize import moments, normalize
 from cltensor._ops.primitives import ADD, MULTIPLY, SQUARE, SUBTRACT
 from cltensor._ops.views import reshape
 from cltensor._tensor import Tensor, as_operand, read, wrap

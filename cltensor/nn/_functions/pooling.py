@@ -8,9 +8,9 @@ from cltensor._core.dtypes import int32, int64
 from cltensor._ops import reduce
 from cltensor._ops.activations import Activation, activate
 from cltensor._ops.elementwise import binary, call, cast, constant
-from cltensor._ops.pooling import pool
+from cltensor._ops.layers.pooling import pool
+from cltensor._ops.layers.resample import Stretch, resample
 from cltensor._ops.primitives import DIVIDE, MULTIPLY
-from cltensor._ops.resample import Stretch, resample
 from cltensor._ops.views import coordinate, reshape
 from cltensor._tensor import Tensor, wrap
 from cltensor.nn._functions.operands import ChannelLayout, read_real, widen

@@ -9,9 +9,9 @@ from cltensor._core.dtypes import Scalar
 from cltensor._core.shapes import as_integers, check_shape
 from cltensor._core.slicing import along
 from cltensor._ops.elementwise import apply, cast, constant, copy
+from cltensor._ops.layers.resample import Stretch, is_inside, resample
 from cltensor._ops.ordering import in_memory_order
 from cltensor._ops.primitives import WHERE
-from cltensor._ops.resample import Stretch, is_inside, resample
 from cltensor._ops.views import select
 from cltensor._tensor import Tensor, read, wrap
 from cltensor.nn._functions.operands import ChannelLayout, as_real, has_channels_last

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 import cltensor as ct
-from cltensor._ops.pooling import pool
+from cltensor._ops.layers.pooling import pool
 from cltensor._tensor import Tensor, read, wrap
 from cltensor.nn._functions.windows import Images, Slide, window
 from cltensor.onnx._operators.common import rounded, widened

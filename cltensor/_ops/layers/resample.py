@@ -19,7 +19,7 @@ from cltensor._core.dtypes import (
 )
 from cltensor._core.layout import Layout
 from cltensor._ops.elementwise import call
-from cltensor._ops.gather import address, gather
+from cltensor._ops.indexing.gather import address, gather
 from cltensor._ops.ordering import arranged, restored, shared_order
 from cltensor._ops.views import coordinate, positions
 from cltensor._runtime.programs import fill_source

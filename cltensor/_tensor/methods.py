@@ -6,9 +6,9 @@ from typing import Any, Protocol, Self, TypeVar, cast
 import numpy as np
 
 from cltensor._core.shapes import ShapeLike
-from cltensor._dispatch import FUNCTIONS, call_function, call_ufunc
 from cltensor._ops.elementwise import call, complex_from_parts
-from cltensor._readout import Readable
+from cltensor._tensor.dispatch import FUNCTIONS, call_function, call_ufunc
+from cltensor._tensor.readout import Readable
 
 T = TypeVar("T")
 

@@ -15,10 +15,10 @@ from cltensor._core.dtypes import C_STORAGE_TYPES, C_TYPES, DType, bool_, comput
 from cltensor._core.layout import Layout
 from cltensor._core.shapes import broadcast_shapes, ceil_divide, power_of_two_above
 from cltensor._ops.elementwise import call, cast, constant, copy
-from cltensor._ops.gather import Pick, check_picks, displace, gather
+from cltensor._ops.indexing.gather import Pick, check_picks, displace, gather
 from cltensor._ops.launch import allocate, dense, launch, load_kernel
 from cltensor._ops.scan import plain_group
-from cltensor._ops.sort import sort_rows
+from cltensor._ops.sorting.sort import sort_rows
 from cltensor._ops.views import broadcast, permute, positions, reshape
 from cltensor._runtime.device import Device
 from cltensor._runtime.interrupts import uninterrupted

@@ -12,7 +12,7 @@ from cltensor._compiler.primitive import Signature
 from cltensor._core.dtypes import C_TYPES, DType, int64, uint8
 from cltensor._core.shapes import Shape, ceil_divide, check_axis
 from cltensor._ops.elementwise import apply, call, cast, constant, copy
-from cltensor._ops.gather import take_along_axis
+from cltensor._ops.indexing.gather import take_along_axis
 from cltensor._ops.launch import allocate, dense, launch, load_kernel
 from cltensor._ops.primitives import IMAG, REAL
 from cltensor._ops.scan import GROUP, cumulative, has_teams, index_dtype

@@ -5,12 +5,11 @@ import numpy as np
 from cltensor._compiler.graph import Node
 from cltensor._compiler.schedule import evaluate
 from cltensor._core.shapes import ceil_divide, round_up
-from cltensor._ops.block_products import product, subtract_product
 from cltensor._ops.concatenate import concatenate
 from cltensor._ops.elementwise import constant, copy
 from cltensor._ops.launch import allocate, launch
-from cltensor._ops.matmul import matmul
-from cltensor._ops.matrices import (
+from cltensor._ops.linalg.block_products import product, subtract_product
+from cltensor._ops.linalg.matrices import (
     Workspace,
     adjoint,
     block,
@@ -18,6 +17,7 @@ from cltensor._ops.matrices import (
     strided,
     teams_for,
 )
+from cltensor._ops.matmul import matmul
 from cltensor._ops.patterns import triangle
 from cltensor._ops.views import reshape, select
 

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cltensor import _dlpack
 from cltensor._compiler.journal import paused
 from cltensor._core.dtypes import DType
 from cltensor._core.shapes import Shape
-from cltensor._handle import Handle
 from cltensor._ops.host import to_host
 from cltensor._ops.printing import format_values
 from cltensor._runtime.device import Device
 from cltensor._runtime.transfers import check_download_allowed
+from cltensor._tensor import dlpack
+from cltensor._tensor.handle import Handle
 
 
 class Readable(Handle):
@@ -94,11 +94,11 @@ class Readable(Handle):
         `dl_device=(1, 0)`, as from `numpy.from_dlpack(x, device="cpu")`, it holds a host copy.
         """
         check_no_stream(stream)
-        return _dlpack.export(self._read(), max_version, dl_device, copy)
+        return dlpack.export(self._read(), max_version, dl_device, copy)
 
     def __dlpack_device__(self, /) -> tuple[int, int]:
         """DLPack's code for OpenCL, and the device's index in `cltensor.devices()`."""
-        return _dlpack.OPENCL, self.device.index
+        return dlpack.OPENCL, self.device.index
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:

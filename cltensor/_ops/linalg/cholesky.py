@@ -9,11 +9,11 @@ from cltensor._compiler.graph import Node
 from cltensor._compiler.schedule import evaluate
 from cltensor._core.dtypes import DType
 from cltensor._core.shapes import ceil_divide
-from cltensor._ops.block_products import subtract_product
 from cltensor._ops.elementwise import copy
-from cltensor._ops.gather import fault_flag
+from cltensor._ops.indexing.gather import fault_flag
 from cltensor._ops.launch import allocate, launch, load_kernel
-from cltensor._ops.matrices import (
+from cltensor._ops.linalg.block_products import subtract_product
+from cltensor._ops.linalg.matrices import (
     Workspace,
     adjoint,
     block,

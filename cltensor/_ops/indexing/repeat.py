@@ -6,11 +6,11 @@ from cltensor._core.dtypes import int64, uint64
 from cltensor._core.shapes import MAX_SIZE, Shape, check_shape
 from cltensor._core.slicing import along
 from cltensor._ops.elementwise import call, constant, copy
-from cltensor._ops.gather import take
-from cltensor._ops.nonzero import read_size
+from cltensor._ops.indexing.gather import take
+from cltensor._ops.indexing.nonzero import read_size
+from cltensor._ops.indexing.scatter import scattered
 from cltensor._ops.reduce import extreme
 from cltensor._ops.scan import cumulative, index_dtype, running_extreme
-from cltensor._ops.scatter import scattered
 from cltensor._ops.views import coordinate, reshape, select
 
 _LARGER = Signature("larger", (uint64, uint64), uint64, "max($a, $b)")

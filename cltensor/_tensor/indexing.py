@@ -17,15 +17,15 @@ from cltensor._core.dtypes import int64
 from cltensor._core.layout import Layout
 from cltensor._core.shapes import Shape, broadcast_shapes, check_axis
 from cltensor._core.slicing import BASIC_TYPES, BasicIndex, slice_layout
-from cltensor._handle import Handle
 from cltensor._ops.elementwise import apply, binary, cast, copy
-from cltensor._ops.gather import Pick, gather_picks, selected_shape, without
 from cltensor._ops.host import from_object
-from cltensor._ops.nonzero import flat_nonzero, unravel
+from cltensor._ops.indexing.gather import Pick, gather_picks, selected_shape, without
+from cltensor._ops.indexing.nonzero import flat_nonzero, unravel
 from cltensor._ops.primitives import ADD, WHERE
 from cltensor._ops.views import reshape
 from cltensor._ops.writing import add_at, write_at
 from cltensor._runtime.device import Device
+from cltensor._tensor.handle import Handle
 
 H = TypeVar("H", bound=Handle)
 #: Integers or booleans, on the device or on the host.

@@ -13,7 +13,7 @@ from cltensor._core.dtypes import C_STORAGE_TYPES, DType, Scalar, bool_, int64, 
 from cltensor._core.layout import Layout
 from cltensor._core.shapes import Shape
 from cltensor._ops.elementwise import call, constant
-from cltensor._ops.gather import Pick, address, check_picks, displace
+from cltensor._ops.indexing.gather import Pick, address, check_picks, displace
 from cltensor._ops.launch import dense, launch, load_kernel
 from cltensor._ops.scan import plain_group
 from cltensor._ops.views import positions

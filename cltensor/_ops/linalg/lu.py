@@ -12,11 +12,11 @@ from cltensor._compiler.graph import Node
 from cltensor._compiler.schedule import evaluate
 from cltensor._core.dtypes import DType, int64, real_dtype
 from cltensor._core.shapes import power_of_two_above
-from cltensor._ops.block_products import subtract_product
 from cltensor._ops.elementwise import constant, copy
-from cltensor._ops.gather import fault_flag
+from cltensor._ops.indexing.gather import fault_flag
 from cltensor._ops.launch import allocate, launch, load_kernel
-from cltensor._ops.matrices import (
+from cltensor._ops.linalg.block_products import subtract_product
+from cltensor._ops.linalg.matrices import (
     Workspace,
     halving_span,
     identity,

@@ -10,9 +10,9 @@ from cltensor._compiler.primitive import Signature
 from cltensor._core.dtypes import compute_dtype
 from cltensor._core.slicing import along
 from cltensor._ops.elementwise import apply, cast
-from cltensor._ops.formulas import Value, elementwise_pullback
+from cltensor._ops.gradients.formulas import Value, elementwise_pullback
 from cltensor._ops.matmul import matmul
-from cltensor._ops.primitives import CONJ, ISNAN, WHERE
+from cltensor._ops.primitives import CONJ, EQUAL, ISNAN, WHERE
 from cltensor._ops.reduce import mean, total
 from cltensor._ops.scan import cumulative
 from cltensor._ops.views import permute, reshape, select
@@ -58,7 +58,7 @@ def _shared(upstream: Node, x: Node, extreme: Node, axes: tuple[int, ...]) -> No
     """`upstream` in equal parts for the elements that are the extreme."""
 
     def is_extreme() -> Node:  # Made twice, since that is cheaper than storing it.
-        return ((Value(x) == Value(extreme)) | ISNAN(Value(x))).node
+        return (Value(x).apply(EQUAL, extreme) | Value(x).apply(ISNAN)).node
 
     count = total(is_extreme(), axes, compute_dtype(upstream.dtype), keepdims=True)
     return apply(WHERE, is_extreme(), (Value(upstream) / Value(count)).node, 0)

@@ -11,13 +11,13 @@ from cltensor._compiler.schedule import evaluate
 from cltensor._core.dtypes import float64
 from cltensor._core.shapes import ceil_divide
 from cltensor._ops import reduce
-from cltensor._ops.block_products import product
 from cltensor._ops.concatenate import concatenate
 from cltensor._ops.elementwise import apply, cast, constant
-from cltensor._ops.formulas import Value
+from cltensor._ops.gradients.formulas import Value
 from cltensor._ops.host import to_host
 from cltensor._ops.launch import allocate, launch, load_kernel
-from cltensor._ops.matrices import block, identity, transpose
+from cltensor._ops.linalg.block_products import product
+from cltensor._ops.linalg.matrices import block, identity, transpose
 from cltensor._ops.patterns import beside_diagonal
 from cltensor._ops.primitives import LESS_EQUAL, SQUARE, WHERE
 from cltensor._runtime.device import Device, lock

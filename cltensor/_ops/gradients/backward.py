@@ -13,9 +13,9 @@ from cltensor._compiler.writes import LARGE, Cell
 from cltensor._core.dtypes import compute_dtype
 from cltensor._core.layout import Layout, contiguous
 from cltensor._core.shapes import Shape, broadcast_shapes
-from cltensor._ops.derivatives import derive
 from cltensor._ops.elementwise import apply, binary, cast, constant, copy
-from cltensor._ops.gather import Pick, Picked
+from cltensor._ops.gradients.derivatives import derive
+from cltensor._ops.indexing.gather import Pick, Picked
 from cltensor._ops.primitives import ADD, REAL
 from cltensor._ops.reduce import total
 from cltensor._ops.views import broadcast, permute, positions, reshape, select, through

@@ -8,14 +8,14 @@ from cltensor._core.dtypes import bool_, int64, uint64
 from cltensor._ops import reduce
 from cltensor._ops.concatenate import concatenate
 from cltensor._ops.elementwise import binary, call, cast, constant
-from cltensor._ops.gather import gather, take
+from cltensor._ops.indexing.gather import gather, take
+from cltensor._ops.indexing.nonzero import flat_nonzero, read_size
+from cltensor._ops.indexing.scatter import scatter, scattered
 from cltensor._ops.launch import allocate
-from cltensor._ops.nonzero import flat_nonzero, read_size
 from cltensor._ops.primitives import BITWISE_AND, EQUAL, LESS, MINIMUM, NOT_EQUAL, SUBTRACT
 from cltensor._ops.scan import cumulative
-from cltensor._ops.scatter import scatter, scattered
-from cltensor._ops.search import comparable, search
-from cltensor._ops.sort import sort_rows
+from cltensor._ops.sorting.search import comparable, search
+from cltensor._ops.sorting.sort import sort_rows
 from cltensor._ops.views import reshape, select
 
 #: Up to this many candidates, each is compared with every element.

@@ -11,8 +11,6 @@ from cltensor._compiler.graph import Node
 from cltensor._compiler.journal import Pullback, differentiable
 from cltensor._core.dtypes import DOUBLE_PRECISION, DType, canonical, complex64, float32
 from cltensor._core.shapes import MAX_RANK
-from cltensor._dlpack import import_to_host
-from cltensor._handle import Handle
 from cltensor._ops.elementwise import apply, cast
 from cltensor._ops.host import NO_MASK, from_host, from_object, to_host
 from cltensor._ops.primitives import REAL
@@ -20,6 +18,8 @@ from cltensor._ops.rearrange import stack
 from cltensor._runtime.device import Device
 from cltensor._runtime.selection import check_dtype
 from cltensor._runtime.transfers import check_download_allowed
+from cltensor._tensor.dlpack import import_to_host
+from cltensor._tensor.handle import Handle
 
 
 def from_data(data: Any, dtype: DType | None, device: Device) -> Node:

@@ -13,7 +13,7 @@ from cltensor._core import c_source
 from cltensor._core.c_source import GENERIC, Parameter
 from cltensor._core.dtypes import C_TYPES, DType, compute_dtype, convert_scalar
 from cltensor._core.shapes import Shape, round_up
-from cltensor._ops.custom_expression import build_custom, check_kind, generic_dtype, operand_types
+from cltensor._ops.custom.expression import build_custom, check_kind, generic_dtype, operand_types
 from cltensor._ops.elementwise import cast
 from cltensor._ops.launch import allocate, dense
 from cltensor._runtime import transfers

@@ -16,16 +16,16 @@ from cltensor._core.dtypes import compute_dtype
 from cltensor._core.layout import contiguous
 from cltensor._core.shapes import Shape, ceil_divide
 from cltensor._core.slicing import slice_layout
-from cltensor._ops import windows
 from cltensor._ops.activations import Activation, activate
 from cltensor._ops.elementwise import binary, cast, constant, copy, device_of
 from cltensor._ops.launch import allocate
+from cltensor._ops.layers import windows
+from cltensor._ops.layers.windows import adjoint, adjoint_filters, channels_last, record_sliding
 from cltensor._ops.matmul import matmul
 from cltensor._ops.matmul_cores import choose_method, forced_core
 from cltensor._ops.primitives import ADD
 from cltensor._ops.reduce import total
 from cltensor._ops.views import broadcast, permute, reshape, select
-from cltensor._ops.windows import adjoint, adjoint_filters, channels_last, record_sliding
 from cltensor._ops.writing import write
 
 

@@ -8,7 +8,7 @@ from cltensor._compiler.journal import Pullback, differentiable
 from cltensor._core.shapes import broadcast_shapes
 from cltensor._ops import reduce
 from cltensor._ops.elementwise import binary
-from cltensor._ops.formulas import Value
+from cltensor._ops.gradients.formulas import Value
 from cltensor._ops.primitives import ADD, MULTIPLY, SUBTRACT
 from cltensor._ops.views import broadcast, permute, reshape
 

@@ -12,8 +12,7 @@ from cltensor._core.shapes import check_shape, power_of_two_above
 from cltensor._core.slicing import along
 from cltensor._ops.concatenate import concatenate
 from cltensor._ops.elementwise import apply, binary, cast, constant
-from cltensor._ops.formulas import Value
-from cltensor._ops.fourier_passes import (
+from cltensor._ops.fourier.passes import (
     End,
     Form,
     Problem,
@@ -22,6 +21,7 @@ from cltensor._ops.fourier_passes import (
     run_passes,
     takes_one_pass,
 )
+from cltensor._ops.gradients.formulas import Value
 from cltensor._ops.launch import allocate, dense, launch, load_kernel
 from cltensor._ops.primitives import MULTIPLY, WHERE
 from cltensor._ops.views import coordinate, select

@@ -11,11 +11,11 @@ from cltensor._core.dtypes import compute_dtype, int64
 from cltensor._core.layout import Layout, contiguous
 from cltensor._core.shapes import Shape
 from cltensor._ops.elementwise import binary, call, cast, constant, copy
-from cltensor._ops.gather import gather
+from cltensor._ops.indexing.gather import gather
 from cltensor._ops.launch import dense
+from cltensor._ops.layers.windows import adjoint, channels_last, output_shape, record_sliding
 from cltensor._ops.primitives import LESS
 from cltensor._ops.views import positions, reshape
-from cltensor._ops.windows import adjoint, channels_last, output_shape, record_sliding
 
 #: `$a + $f`, moved to the tap `$b` of a window `$c` wide whose taps have the strides `$d` and `$e`.
 _AT_TAP = Signature("at_tap", (int64,) * 6, int64, "$a + $f + $b / $c * $d + $b % $c * $e")

@@ -7,7 +7,7 @@ from cltensor._compiler.graph import Node, Operand, locate
 from cltensor._compiler.primitive import Signature
 from cltensor._core.dtypes import C_STORAGE_TYPES, C_TYPES, DType, int64, promote
 from cltensor._ops.elementwise import call, cast, constant, copy, device_of
-from cltensor._ops.gather import address
+from cltensor._ops.indexing.gather import address
 from cltensor._runtime.programs import fill_source
 from cltensor._runtime.selection import default_real
 

@@ -11,22 +11,22 @@ from numpy.typing import NDArray
 
 from cltensor._compiler.graph import Node, Operand
 from cltensor._compiler.primitive import Primitive
-from cltensor._conversion import check_keeps_imaginary, from_data, from_pickle
 from cltensor._core.dtypes import SCALAR_TYPES, DType, Scalar, bool_
-from cltensor._indexing import get_item, set_item
-from cltensor._methods import NumPyMethods
 from cltensor._ops import primitives
 from cltensor._ops.activations import Activation, activate
 from cltensor._ops.arithmetic import compare, floor_division, power
-from cltensor._ops.batchnorm import batchnorm_fuse
 from cltensor._ops.concatenate import concatenate_in_memory_order
 from cltensor._ops.elementwise import apply, binary, constant, copy
+from cltensor._ops.layers.batchnorm import batchnorm_fuse
 from cltensor._ops.matmul import matmul
 from cltensor._ops.ordering import in_memory_order, shared_order
 from cltensor._ops.reduce import every
-from cltensor._readout import check_no_stream
 from cltensor._runtime.device import Device
 from cltensor._runtime.selection import DeviceLike, resolve_device
+from cltensor._tensor.conversion import check_keeps_imaginary, from_data, from_pickle
+from cltensor._tensor.indexing import get_item, set_item
+from cltensor._tensor.methods import NumPyMethods
+from cltensor._tensor.readout import check_no_stream
 
 #: What an operator or method takes where it takes a tensor.
 TensorLike: TypeAlias = "Tensor | Scalar | np.generic | NDArray[Any] | list[Any] | tuple[Any, ...]"

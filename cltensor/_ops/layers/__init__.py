@@ -1,0 +1,1 @@
+"""What neural networks need beyond array operations."""

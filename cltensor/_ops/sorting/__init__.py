@@ -1,0 +1,1 @@
+"""Sorting, and what builds on sorted data."""
