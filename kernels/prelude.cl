@@ -23,6 +23,9 @@
 #define WIDE(integer) ((long)(integer))
 #endif
 
+// Mesa 22 also miscompiles `test ? a_char : a_constant`, or crashes on it. Code that may get bytes
+// uses `if`, min() or max() there.
+
 // float16 is stored as its bits and computed as float, which needs no extension.
 #if HAS_PTX
 INLINE float half_to_float(ushort bits) {

@@ -49,7 +49,8 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void scan(
     const int count = row < outer ? min(chunk, length - part * chunk) : 0;
     source += row * length + part * chunk;
     result += row * (length + initial) + part * chunk + initial;
-    scan_t carry = count && part ? carries[piece - row - 1] : IDENTITY;
+    scan_t carry = IDENTITY;
+    if (count && part) carry = carries[piece - row - 1];
     if (initial && count && !part && !member) result[-1] = store(INITIAL);
 
     // A smaller team than the group has one tile, so all of a group's teams take the same turns.
@@ -58,7 +59,8 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void scan(
         scan_t values[RUN], total;
         UNROLL for (int k = 0; k < RUN; k++) {
             const int at = start + k * team + member;
-            values[k] = at < count ? load(source[at]) : IDENTITY;
+            values[k] = IDENTITY;
+            if (at < count) values[k] = load(source[at]);
         }
         UNROLL for (int k = 0; k < RUN; k++) tile[k * team + member] = values[k];
         barrier(CLK_LOCAL_MEM_FENCE);
@@ -92,7 +94,8 @@ kernel void scan(global result_t *restrict result, global const source_t *restri
     const int count = min(chunk, length - part * chunk);
     source += (row * length + part * chunk) * columns + column;
     result += (row * (length + initial) + part * chunk + initial) * columns + column;
-    scan_t carry = part ? carries[(piece - row - 1) * columns + column] : IDENTITY;
+    scan_t carry = IDENTITY;
+    if (part) carry = carries[(piece - row - 1) * columns + column];
     if (initial && !part) result[-columns] = store(INITIAL);
 
     for (int start = 0; start < count; start += BLOCK) {

@@ -23,5 +23,6 @@ INLINE scan_t team_scan(scan_t value, const int team, local scan_t *slots, scan_
         barrier(CLK_LOCAL_MEM_FENCE);
     }
     *total = slots[side + seat - member + team - 1];
-    return member ? slots[side + seat - 1] : IDENTITY;
+    if (!member) return IDENTITY;
+    return slots[side + seat - 1];
 }

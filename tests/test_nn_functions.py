@@ -187,7 +187,8 @@ def test_batch_norm(data, dtype, size, is_last, training):
         lambda x, _: functional.log_softmax(x.mT, -2),
         lambda x, w: functional.layer_norm(x, 256, w, w),
         lambda x, w: functional.rms_norm(x, 256, w),
-        lambda x, w: functional.group_norm(x, 4, w[:32], w[:32]),
+        # Small, since a CPU is faster with two launches for a large one.
+        lambda x, w: functional.group_norm(x[:1], 4, w[:32], w[:32]),
         lambda x, _: functional.interpolate(x[None], (50, 300)) + 1,
     ],
     ids=["softmax", "log_softmax", "layer_norm", "rms_norm", "group_norm", "interpolate"],

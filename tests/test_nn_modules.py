@@ -443,7 +443,7 @@ def test_folding_spares_tied_weights_and_overridden_layers():
 
 
 def test_every_layer_and_function_is_covered():
-    for topic in ("functions", "spatial"):
-        importlib.import_module(f"test_nn_{topic}")
+    for topic in ("nn_functions", "nn_spatial", "training"):
+        importlib.import_module(f"test_{topic}")
     members = {n: getattr(module, n) for module in (nn, functional) for n in module.__all__}
     assert not [name for name, x in members.items() if callable(x) and x not in COVERED]

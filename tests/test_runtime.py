@@ -274,7 +274,7 @@ def test_an_allocation_that_cannot_fit_leaves_the_device_usable():
 @pytest.mark.parametrize("dtype", [ct.float32, ct.int8, ct.bool, ct.complex64], ids=str)
 def test_printing_matches_numpy(shape, dtype):
     array = random_array(shape, dtype)
-    assert str(ct.asarray(array)) == np.array2string(array)
+    assert str(ct.asarray(array)) == str(array)
 
 
 def test_repr_names_the_dtype_the_device_and_a_shape_that_is_not_shown():

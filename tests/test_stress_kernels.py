@@ -158,6 +158,16 @@ def test_widened_integers_keep_their_sign(device):
     check(lambda xp, n: n[n] + xp.sign(xp.astype(n, xp.int64)) * (xp.astype(n, xp.int64) // 2), n)
 
 
+@pytest.mark.parametrize("dtype", [ct.int8, ct.uint8], ids=str)
+def test_choices_between_bytes_and_constants(device, dtype):
+    x, y = np.arange(-12, 13).astype(dtype), np.arange(25, dtype=dtype) % 11
+    for name in ("max", "min", "argmax", "argmin", "all"):
+        check(lambda xp, x, name=name: getattr(xp, name)(x), x)
+    check(lambda xp, x: xp.maximum.accumulate(x), x)
+    check(lambda xp, x, y: (x << y) + (x >> y), x, y)
+    assert_equal(ct.asarray(x).add(activation="relu6"), np.clip(x, 0, 6))
+
+
 @pytest.mark.parametrize(
     ("shape", "axis"),
     [
@@ -196,6 +206,7 @@ def test_sorts(device, shape):
     check(lambda xp, x: xp.argsort(x, stable=True), x)
 
 
+@pytest.mark.skipif(DEVICE.cuts_loops, reason="takes more turns of a loop than llvmpipe allows")
 def test_a_sort_longer_than_any_tile(device):
     check(lambda xp, x: xp.argsort(x, stable=True), random_array((65537,), ct.uint8))
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from reference_training import LOSSES, RUNS, prepare
-from support import FLOATS, assert_close, assert_equal, random_array
+from support import FLOATS, assert_close, assert_equal, covers, random_array
 
 import cltensor as ct
 from cltensor import nn, optim
@@ -50,6 +50,7 @@ def check_against_pytorch(name, dtype, compile, tolerance):
 
 
 @pytest.mark.skipif(ct.float64 not in FLOATS, reason="needs float64")
+@covers(nn.value_and_grad, nn.MSELoss, nn.CrossEntropyLoss, nn.BCEWithLogitsLoss)
 @pytest.mark.parametrize("name", RUNS)
 def test_twenty_steps_match_pytorch(name):
     check_against_pytorch(name, ct.float64, lambda step: step, 1e-10)
@@ -193,6 +194,7 @@ def test_bad_arguments(call, message):
         call()
 
 
+@covers(F.cross_entropy, F.binary_cross_entropy_with_logits, F.mse_loss)
 def test_losses_of_large_logits_and_of_float16():
     logits = floats([[1000, -1000, -np.inf], [0, 0, 0]])
     losses = F.cross_entropy(logits, ct.asarray([1, -100]), reduction="none")

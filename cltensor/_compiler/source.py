@@ -314,8 +314,9 @@ class _Scope:
 def declare_state(reducer: Reducer, names: Sequence[str], lanes: int = 0) -> str:
     """Variables, or arrays of `lanes`, that start as the reducer's identity."""
     fields = zip(reducer.dtypes, names, reducer.identity, strict=True)
-    if lanes:
-        return " ".join(f"{C_TYPES[t]} {n}[] = {{{', '.join([i] * lanes)}}};" for t, n, i in fields)
+    if lanes:  # Mesa 22 crashes on a list of initial bytes.
+        each = f"UNROLL for (int lane = 0; lane < {lanes}; lane++)"
+        return " ".join(f"{C_TYPES[t]} {n}[{lanes}]; {each} {n}[lane] = {i};" for t, n, i in fields)
     return " ".join(f"{C_TYPES[t]} {n} = {i};" for t, n, i in fields)
 
 

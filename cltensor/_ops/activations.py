@@ -17,19 +17,27 @@ NORMAL_SHARE = Primitive(
     gradients=(lambda g, a: g * _normal_density(a),),
 )
 
-# The comparisons are false for NaN, which therefore passes through.
+# The comparisons are false for NaN, which therefore passes through. Integers avoid `?:`; see
+# `prelude.cl`.
 ACTIVATIONS = {
     "relu": Primitive(
-        "relu", {"biuf": "$a < 0 ? 0 : $a"}, gradients=(lambda g, y: WHERE(y <= 0, 0, g),)
+        "relu",
+        {"bu": "$a", "i": "max($a, ($T)0)", "f": "$a < 0 ? 0 : $a"},
+        gradients=(lambda g, y: WHERE(y <= 0, 0, g),),
     ),
     "relu1": Primitive(
         "relu1",
-        {"bu": "$a > 1 ? 1 : $a", "if": "$a < -1 ? -1 : $a > 1 ? 1 : $a"},
+        {
+            "b": "$a",
+            "u": "min($a, ($T)1)",
+            "i": "clamp($a, ($T)-1, ($T)1)",
+            "f": "$a < -1 ? -1 : $a > 1 ? 1 : $a",
+        },
         gradients=(lambda g, y: WHERE(ABS(y) >= 1, 0, g),),
     ),
     "relu6": Primitive(
         "relu6",
-        {"biuf": "$a < 0 ? 0 : $a > 6 ? 6 : $a"},
+        {"b": "$a", "iu": "clamp($a, ($T)0, ($T)6)", "f": "$a < 0 ? 0 : $a > 6 ? 6 : $a"},
         gradients=(lambda g, y: WHERE((y <= 0) | (y >= 6), 0, g),),
     ),
     "sigmoid": Primitive(

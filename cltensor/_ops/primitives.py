@@ -260,10 +260,10 @@ BITWISE_AND = Primitive("bitwise_and", {"biu": "$a & $b"})
 BITWISE_OR = Primitive("bitwise_or", {"biu": "$a | $b"})
 BITWISE_XOR = Primitive("bitwise_xor", {"biu": "$a ^ $b"})
 BITWISE_INVERT = Primitive("bitwise_invert", {"b": "!$a", "iu": "~$a"})
-BITWISE_LEFT_SHIFT = Primitive("bitwise_left_shift", {"iu": "($U)(($U)$b < $BITS ? $a : 0) << $b"})
+BITWISE_LEFT_SHIFT = Primitive("bitwise_left_shift", {"iu": "($U)(($U)$b < $BITS) * $a << $b"})
 BITWISE_RIGHT_SHIFT = Primitive(
     "bitwise_right_shift",
-    {"i": "$a >> min(($U)$b, ($U)($BITS - 1))", "u": "($U)($b < $BITS ? $a : 0) >> $b"},
+    {"i": "$a >> min(($U)$b, ($U)($BITS - 1))", "u": "($U)($b < $BITS) * $a >> $b"},
 )
 
 # Comparisons and logic.
