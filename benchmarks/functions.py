@@ -205,9 +205,8 @@ def gpu_cases() -> Iterator[Case]:
 
 def cpu_cases() -> Iterator[Case]:
     ordinary, sorting = Row("any function, large", 0.5), Row("sort and unique", 0.25)
-    return _cases(
-        2048, lambda name: sorting if name.startswith(("sort", "argsort", "unique")) else ordinary
-    )
+    sorts = ("sort", "argsort", "unique", "partition", "argpartition")
+    return _cases(2048, lambda name: sorting if name.startswith(sorts) else ordinary)
 
 
 def factorisation(row: Row, name: str, shape: tuple[int, ...]) -> Case:

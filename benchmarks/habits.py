@@ -7,7 +7,7 @@ from typing import Any
 PLAIN = {
     "f": "array cbrt copy deg2rad exp2 fabs gradient histogram_bin_edges isneginf isposinf "
     "linalg.norm median modf nan_to_num rad2deg rint sinc",
-    "u": "trace trapezoid",
+    "u": "trapezoid",
     "ff": "append fmax fmin heaviside isclose",
     "uu": "vdot",
     "gu": "fmod",
@@ -107,6 +107,7 @@ OTHERS: list[tuple[str, str, Callable[..., Any]]] = [
     ("ravel_multi_index", "kk", lambda xp, j, k: xp.ravel_multi_index((j, k), (40, 40))),
     ("select", "bff", lambda xp, mask, x, y: xp.select([mask, x > 0], [x, y])),
     ("sliding_window_view", "f", _windows),
+    ("trace", "u", lambda xp, x: xp.trace(x.reshape(-1, 2, 2), 0, 1, 2)),
     ("tri", "f", lambda xp, x: xp.tri(len(x))),
     ("tril_indices", "f", lambda xp, x: xp.tril_indices(len(x))),
     ("triu_indices", "f", lambda xp, x: xp.triu_indices(len(x))),

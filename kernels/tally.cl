@@ -4,10 +4,24 @@
 // With a row to itself, as on a CPU, a work-item takes a run of keys. Otherwise neighbours take
 // neighbouring keys, and count in their group's local memory if the bins fit there. If not, they
 // take different rows, so that few of their atomic additions meet. Integer sums do not depend on
-// their order.
+// their order; sums of weights do, so those need a row to each work-item.
 
 #define OWNS_ROW $owns_row
 #define LOCAL_BINS $local_bins
+
+#if $has_weights
+
+kernel void tally_weights(global double *sums, global const $key_type *restrict keys,
+                          global const double *restrict weights, const long count, const long bins) {
+    const long item = get_global_id(0), rows = get_global_size(0);
+    const long run = (count + rows - 1) / rows, end = min(count, (item + 1) * run);
+    for (long at = item * run; at < end; at++) {
+        const ulong key = keys[at];
+        if (key < (ulong)bins) sums[item * bins + key] += weights[at];
+    }
+}
+
+#else
 
 kernel void tally(volatile global uint *counters, global const $key_type *restrict keys,
                   const long count, const long bins, const long rows) {
@@ -40,3 +54,5 @@ kernel void tally(volatile global uint *counters, global const $key_type *restri
     }
 #endif
 }
+
+#endif

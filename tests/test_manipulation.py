@@ -119,7 +119,8 @@ def test_a_tensor_can_be_overwritten_with_its_own_roll():
 
 
 def test_roll_and_tile_fuse(device):
-    array, patch = random_array((300, 256), np.int32), random_array((3, 64), np.int32)
+    """With rows that are short, since a CPU is faster if it copies long ones."""
+    array, patch = random_array((1300, 60), np.int32), random_array((3, 64), np.int32)
     x, small = ct.asarray(array), ct.asarray(patch)
     moves = [(1, 0), (-1, 0), (1, 1), (-1, 1)]
     with ct.profile() as profile:

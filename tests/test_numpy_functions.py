@@ -96,6 +96,7 @@ np.rot90(t, -1, (2, 1)); np.atleast_1d(m[0, 0]); np.atleast_2d(v, m); np.atleast
 np.shape(t); np.ndim(t); np.size(t, 1); np.iscomplexobj(z); np.isrealobj(z)
 np.may_share_memory(m, m.T); np.may_share_memory(m, m + 1); np.hstack([m, p]); np.hstack([v, 2])
 np.vstack([v, w]); np.dstack([m, p]); np.column_stack([m, v[:4]]); np.append(m, 3)
+np.delete(t.T, [0], 1); np.diag(v, 2); np.diag(v[:0], -2); np.diag(b[0]); np.nanmin(h, 0)
 np.append(m, s, 0); np.delete(m, [0, -1], 0); np.delete(m, np.s_[::2]); np.delete(v, i)
 np.split(m, 2); np.split(v, [2, 5, 20]); np.array_split(v, 3); np.hsplit(m, 3); np.vsplit(t, [1])
 np.pad(m, 1); np.pad(m, ((0, 2), (1, 0)), constant_values=((1, 2), (3, 4)))
@@ -175,6 +176,7 @@ np.add.at(m.T, (..., i % 4), 1.5); np.add.at(m, b, 2); np.add.at(m, np.s_[1:], s
 np.add.at(v, i, v); np.add.at(v, [], 1); np.add.at(m, (0, 1), 2); np.copyto(m, v[:3], where=b)
 np.copyto(j, 3); np.put(m, [0, 5, -1], v[:2]); np.put(m.T, i * 4, w, mode="wrap")
 np.put_along_axis(m, m.argmax(1, keepdims=True), 9, 1); np.fill_diagonal(m, 0)
+np.put(t.T, [-1, 0, 7, -t.size], v[:3]); np.put(m[:, ::-2], np.argsort(v) % 8 - 4, 1)
 np.fill_diagonal(s.T, v[:2]); m.fill(2); j.fill(2.5); m.sort(0); v.put([1], 4); m.ravel().fill(0)
 m[::2].ravel().fill(0); m.flatten().fill(0); np.split(v, [3])[1].fill(0); np.rot90(m)[0].fill(1)
 setattr(z, "imag", w); setattr(z, "real", 1)
@@ -348,3 +350,29 @@ def test_bad_arguments_raise_what_numpy_raises(namespace, error, case):
     arguments = [namespace.array(VALUES[name]) for name in names_in(case)]
     with pytest.raises(error):
         np.asarray(as_function(case, namespace)(*arguments))
+
+
+@pytest.mark.parametrize("mode", ["constant", "edge", "wrap", "reflect"])
+def test_padding_and_rolling_large_tensors_in_either_order(device, mode):
+    array = np.arange(300 * 270, dtype=np.float32).reshape(300, 270)
+    options = {"constant_values": ((1, 2), (3, 4))} if mode == "constant" else {}
+    for x, on_host in [(ct.asarray(array), array), (ct.asarray(array).T, array.T)]:
+        for widths in (((1, 2), (3, 0)), ((0, 0), (0, 301))):
+            found = np.pad(x, widths, mode, **options)
+            assert_equal(found, np.pad(on_host, widths, mode, **options))
+        assert_equal(np.roll(x, (3, -5), (0, 1)), np.roll(on_host, (3, -5), (0, 1)))
+
+
+@pytest.mark.parametrize("position", [6, -7])
+def test_put_out_of_range_in_a_transposed_tensor(position):
+    x = ct.zeros((2, 3)).T
+    x.put(ct.asarray([position]), 1)
+    with pytest.raises(IndexError):
+        x.numpy()
+
+
+def test_gradients_of_nan_extremes_and_of_windows_that_overlap():
+    x = ct.asarray([[1, np.nan, 3, 3], [np.nan] * 4])
+    assert ct.grad(lambda x: ct.nanmax(x, 1)[0])(x).tolist() == [[0, 0, 0.5, 0.5], [0] * 4]
+    windows = ct.lib.stride_tricks.sliding_window_view
+    assert ct.grad(lambda x: windows(x, 2).sum())(ct.ones(4)).tolist() == [1, 2, 2, 1]

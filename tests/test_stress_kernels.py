@@ -219,7 +219,10 @@ def test_searches(device):
 
 @pytest.mark.parametrize("bins", [7, 2051])
 def test_counts(device, bins):
-    check(lambda xp, x: xp.bincount(x), np.arange(4507) ** 2 % bins)
+    numbers = np.arange(4507) ** 2 % bins
+    check(lambda xp, x: xp.bincount(x), numbers)
+    if device.traits.has_float64:
+        check(lambda xp, x, weights: xp.bincount(x, weights), numbers, whole(4507))
 
 
 @pytest.mark.parametrize("shape", [(53,), (5003,), (53, 19)], ids=str)

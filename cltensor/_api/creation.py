@@ -11,6 +11,7 @@ from cltensor._api.arguments import is_fortran, node_of, ordered, tensor, tensor
 from cltensor._core.dtypes import SCALAR_TYPES, DType, Scalar, convert_scalar, promote
 from cltensor._core.shapes import Shape, ShapeLike, ceil_divide, check_shape
 from cltensor._ops import elementwise, patterns, views
+from cltensor._ops.ordering import in_memory_order
 from cltensor._ops.primitives import EQUAL, FLOOR
 from cltensor._runtime.device import Device
 from cltensor._runtime.selection import DeviceLike, check_dtype, default_real, resolve_device
@@ -85,8 +86,11 @@ def asarray(
 
     A tensor that already has the dtype and device is returned itself unless `copy` is true, in
     which case the result is in C order. `copy=False` raises where a copy is needed. Tensors inside
-    lists are joined on their device. An `order` of "C" or "F" asks for that order in memory.
+    lists are joined on their device. An `order` of "C" or "F" asks for that order in memory,
+    and with "K" a copy keeps the order of its tensor.
     """
+    if order == "K" and copy and isinstance(obj, Tensor):
+        return wrap(in_memory_order(elementwise.copy, asarray(obj, dtype, device=device)._read()))
     if order is not None:
         unordered = asarray(obj, dtype, device=device, copy=copy)
         result = ordered(unordered, order)

@@ -22,6 +22,7 @@ from cltensor._compiler.terms import (
     Number,
     Pointer,
     Run,
+    Storage,
     Store,
     Term,
     Work,
@@ -103,6 +104,10 @@ class Writer:
         self.given: dict[Term, str] = {}
         #: Whether even the strides 0 and 1 are arguments, so that one kernel serves all layouts.
         self.is_generic = False
+        runs = indices.get(lanes.along) if draft.traits.cpu_team > 1 else None
+        #: What a CPU must not gather or scatter, since those instructions can be five times slower
+        #: than single loads and stores. A `volatile` pointer sees to that.
+        self.scattered = _scattered(work, runs[-1].axis) if runs else set()
         self._integers: dict[object, str] = {}
         self._variables = 0
 
@@ -261,7 +266,14 @@ class _Scope:
             address += f" + {counter} * {writer.stride(access, axis)}"
         if access.storage is None:
             return address
-        return f"{writer.arguments.buffer(access.storage, is_target)}[{address}]"
+        return f"{self._pointer(access.storage, is_target, access)}[{address}]"
+
+    def _pointer(self, storage: Storage, is_written: bool, user: Term) -> str:
+        pointer = self.writer.arguments.buffer(storage, is_written)
+        if user not in self.writer.scattered or self.writer.is_generic:
+            return pointer
+        const = "" if is_written else "const "
+        return f"((volatile global {const}{C_STORAGE_TYPES[storage.dtype]} *){pointer})"
 
     def _expression(self, term: Term) -> str:
         arguments = self.writer.arguments
@@ -276,7 +288,7 @@ class _Scope:
         signature = term.signature
         arguments.headers.update(dict.fromkeys(signature.headers))
         operands = {
-            letter: arguments.buffer(t.storage, is_written=signature.writes)
+            letter: self._pointer(t.storage, signature.writes, term)
             if isinstance(t, Pointer)
             else f"({convert(self.value(t), t.dtype, dtype)})"
             for letter, t, dtype in zip(
@@ -318,6 +330,21 @@ def declare_state(reducer: Reducer, names: Sequence[str], lanes: int = 0) -> str
         each = f"UNROLL for (int lane = 0; lane < {lanes}; lane++)"
         return " ".join(f"{C_TYPES[t]} {n}[{lanes}]; {each} {n}[lane] = {i};" for t, n, i in fields)
     return " ".join(f"{C_TYPES[t]} {n} = {i};" for t, n, i in fields)
+
+
+def _scattered(work: Work, axis: int) -> set[Term]:
+    """The accesses, and the gathers, whose elements along `axis` are not neighbours in memory."""
+    found: set[Term] = {x for x in work.accesses() if x.stride(axis) not in (0, 1)}
+    for term in work.terms():
+        if not isinstance(term, Apply):
+            continue
+        if term.signature.name in ("real", "imag") and term.operands[0].dtype.kind == "c":
+            found.update(x for x in term.operands if isinstance(x, Access) and x.stride(axis))
+        elif term.signature.name == "gather":
+            sources = [x for x in walk(term.operands[1:2]) if isinstance(x, Access)]
+            if any(x in found or (x.storage and x.stride(axis)) for x in sources):
+                found.add(term)
+    return found
 
 
 def _moves_vectors(access: Access, axis: int) -> bool:

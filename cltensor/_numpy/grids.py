@@ -120,7 +120,12 @@ def diag(v: TensorLike, k: int = 0) -> Tensor:
     x = tensor(v)
     if x.ndim not in (1, 2):
         raise ValueError(f"diag takes a vector or a matrix, not a tensor of shape {x.shape}")
-    return diagonal(x, k) if x.ndim == 2 else extra("create_diagonal", x, offset=k)
+    if x.ndim == 2:
+        return diagonal(x, k)
+    side = len(x) + abs(k)
+    flat = zeros(side * side, x.dtype, device=x.device)
+    flat[k if k >= 0 else -k * side :: side + 1][: len(x)] = x
+    return flat.reshape(side, side)
 
 
 def fill_diagonal(a: Tensor, val: TensorLike) -> None:

@@ -11,7 +11,8 @@ from cltensor._core.dtypes import DType, bool_
 from cltensor._core.shapes import as_integers, check_axis
 from cltensor._core.slicing import along
 from cltensor._numpy.shapes import atleast_1d, atleast_2d, atleast_3d
-from cltensor._tensor import Tensor, TensorLike
+from cltensor._ops.ordering import restored, shared_order
+from cltensor._tensor import Tensor, TensorLike, wrap
 
 __all__ = [
     "append",
@@ -62,7 +63,9 @@ def delete(arr: TensorLike, obj: Any, axis: int | None = None) -> Tensor:
     axis = check_axis(axis or 0, x.ndim)
     is_kept = ones(x.shape[axis], bool_, device=x.device)
     is_kept[list(obj) if type(obj) is tuple else obj] = False
-    return x[(*[slice(None)] * axis, is_kept)]
+    order = shared_order([x._read()]) or tuple(range(x.ndim))
+    kept = x.transpose(order)[(*[slice(None)] * order.index(axis), is_kept)]
+    return wrap(restored(kept._read(), order))
 
 
 def array_split(ary: TensorLike, indices_or_sections: Cuts, axis: int = 0) -> list[Tensor]:

@@ -10,6 +10,7 @@ from cltensor._api.elementwise import isnan
 from cltensor._core.shapes import Axes
 from cltensor._numpy.common import guarded
 from cltensor._numpy.statistics import cumprod, cumsum
+from cltensor._ops.reduce import extreme_number
 from cltensor._tensor import Tensor, TensorLike, wrap
 
 __all__ = [
@@ -123,6 +124,8 @@ def _extreme(
     initial: Any,
     where: TensorLike,
 ) -> Tensor:
+    if x.dtype.kind == "f" and initial is None and where is True:
+        return wrap(extreme_number(x._read(), axis, keepdims, is_max=worst < 0))
     found = reduce(_replaced(x, worst), axis, None, keepdims, initial, where)
     if x.dtype.kind != "f" or initial is not None:
         return found

@@ -1,4 +1,4 @@
-"""Borders and sliding windows. Both are gathers, and fuse into whatever reads them."""
+"""Borders and sliding windows. Both fuse into whatever reads them."""
 
 from typing import Any
 
@@ -6,14 +6,19 @@ import numpy as np
 
 from cltensor._api.arguments import tensor
 from cltensor._api.creation import zeros_like
-from cltensor._compiler.graph import Node, locate
+from cltensor._compiler.graph import Node, locate, view
+from cltensor._compiler.journal import journals
 from cltensor._compiler.primitive import Signature
+from cltensor._compiler.schedule import evaluate
 from cltensor._core.dtypes import SCALAR_TYPES, int64
 from cltensor._core.layout import Layout
 from cltensor._core.shapes import Axes, ShapeLike, as_integers, check_axis, check_shape
-from cltensor._ops.elementwise import apply, binary, call, cast, constant
+from cltensor._ops.concatenate import concatenate
+from cltensor._ops.elementwise import apply, binary, call, cast, constant, copy
 from cltensor._ops.indexing.gather import Pick, gather, gather_picks
-from cltensor._ops.primitives import LESS, SUBTRACT, WHERE
+from cltensor._ops.ordering import arranged, restored, shared_order
+from cltensor._ops.primitives import ADD, LESS, WHERE
+from cltensor._ops.rearrange import copies_rather_than_gathers
 from cltensor._ops.views import coordinate, positions
 from cltensor._tensor import Tensor, TensorLike, wrap
 
@@ -63,21 +68,23 @@ def pad(
     shape = check_shape([n + sum(pair) for n, pair in zip(x.shape, widths, strict=True)])
     if mode != "constant" and any(n and not old for n, old in zip(shape, x.shape, strict=True)):
         raise ValueError(f"mode {mode!r} cannot extend an empty axis of shape {x.shape}")
-    indices = {
-        axis: binary(SUBTRACT, coordinate(shape, axis, x.device), before)
-        for axis, (before, after) in enumerate(widths)
-        if before or after
-    }
-    if not indices:
+    if shape == x.shape:
         return x.copy("K")
-    result = _sampled(x._read(), indices, mode) if x.size else constant(0, shape, x.dtype, x.device)
-    if mode == "constant":
-        fills = _pairs(constant_values, x.ndim, "constant_values")
-        for axis, index in indices.items():  # As in NumPy, the later axis has the corners.
-            before, after = (x._written(fill)._read() for fill in fills[axis])
-            result = apply(WHERE, binary(LESS, index, x.shape[axis]), result, cast(after, x.dtype))
-            result = apply(WHERE, binary(LESS, index, 0), cast(before, x.dtype), result)
-    return wrap(result)
+    order = shared_order([x._read()]) or tuple(range(x.ndim))
+    node, spans, fills = arranged(x._read(), order), {}, {}
+    given = _pairs(constant_values, x.ndim, "constant_values") if mode == "constant" else None
+    for axis, (before, after) in enumerate(widths):
+        if before or after:
+            spans[order.index(axis)] = range(-before, x.shape[axis] + after)
+            if given is not None:
+                fills[order.index(axis)] = [x._written(fill)._read() for fill in given[axis]]
+    last, length = x.ndim - 1, node.shape[-1]
+    if last not in spans or not copies_rather_than_gathers(node):
+        return wrap(restored(_region(node, spans, fills, mode), order))
+    ends = range(spans[last].start, 0), range(length, spans[last].stop)
+    left, right = (_region(node, spans | {last: end}, fills, mode) for end in ends)
+    middle = _region(node, {a: span for a, span in spans.items() if a != last}, fills, mode)
+    return wrap(restored(concatenate([left, middle, right], last), order))
 
 
 def sliding_window_view(x: TensorLike, window_shape: ShapeLike, axis: Axes = None) -> Tensor:
@@ -99,7 +106,28 @@ def sliding_window_view(x: TensorLike, window_shape: ShapeLike, axis: Axes = Non
     windows = Layout(check_shape((*shape, *lengths)), strides, layout.offset)
     if not windows.size:
         return zeros_like(x, shape=windows.shape)
-    return wrap(gather(base, positions(windows, x.device)))
+    if journals:  # A view's gradient would not add up where windows overlap.
+        return wrap(gather(base, positions(windows, x.device)))
+    evaluate([base])
+    return wrap(copy(view(base, windows)))
+
+
+def _region(x: Node, spans: dict[int, range], fills: dict[int, list[Node]], mode: str) -> Node:
+    """The elements of `x`, continued without end, that have indices in `spans` along some axes."""
+    if not spans:
+        return x
+    shape = tuple([len(spans[axis]) if axis in spans else n for axis, n in enumerate(x.shape)])
+    indices = {
+        axis: binary(ADD, coordinate(shape, axis, x.device), span.start)
+        for axis, span in spans.items()
+    }
+    result = constant(0, shape, x.dtype, x.device) if 0 in x.shape else _sampled(x, indices, mode)
+    if mode == "constant":
+        for axis, index in indices.items():  # As in NumPy, the later axis has the corners.
+            before, after = (cast(fill, x.dtype) for fill in fills[axis])
+            result = apply(WHERE, binary(LESS, index, x.shape[axis]), result, after)
+            result = apply(WHERE, binary(LESS, index, 0), before, result)
+    return result
 
 
 def _sampled(x: Node, indices: dict[int, Node], mode: str) -> Node:

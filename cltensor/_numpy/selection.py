@@ -83,9 +83,12 @@ def put(a: Tensor, ind: TensorLike, v: TensorLike, mode: str = "raise") -> None:
         positions = wrap(index_along(ind, flat._read(), 0)[0])
     else:
         positions = confined(as_tensor(ind, a.device), a.size, mode)
-    flat[positions.reshape(-1)] = cycled(a._written(v), positions.size)
-    if flat._cell is not a._cell:
-        a[...] = flat.reshape(a.shape)
+    index = [positions.reshape(-1)]
+    if flat._cell is not a._cell:  # Only the first axis is left with indices out of range.
+        flat, index = a, [_as_indices(index[0])]
+        for length in a.shape[:0:-1]:
+            index[:1] = index[0] // length, index[0] % length
+    flat[tuple(index)] = cycled(a._written(v), positions.size)
 
 
 def put_along_axis(arr: Tensor, indices: TensorLike, values: TensorLike, axis: int) -> None:

@@ -1,6 +1,7 @@
 """Rearrangements that strides alone cannot express."""
 
 from collections.abc import Mapping, Sequence
+from math import prod
 
 from cltensor._compiler.graph import Node, locate, view
 from cltensor._compiler.journal import Pullback, differentiable
@@ -33,8 +34,7 @@ def roll(x: Node, shifts: Mapping[int, int]) -> Node:
         moved = {order.index(axis): shift for axis, shift in shifts.items()}
         return restored(roll(arranged(x, order), moved), order)
     last = len(x.shape) - 1
-    if last in shifts and x.dtype.itemsize < 4 and x.device.traits.kind == "cpu":
-        # CPUs gather narrow elements one at a time, several times slower than an extra copy.
+    if last in shifts and copies_rather_than_gathers(x):
         cut = -shifts[last] % x.shape[last]
         pieces = [select(x, along(last, part)) for part in (slice(cut, None), slice(cut))]
         others = {axis: shift for axis, shift in shifts.items() if axis != last}
@@ -49,6 +49,11 @@ def roll(x: Node, shifts: Mapping[int, int]) -> Node:
             _SHIFTED, position, index, shift, (length - shift) * stride, -shift * stride
         )
     return gather(base, position)
+
+
+def copies_rather_than_gathers(x: Node) -> bool:
+    """Whether gathering along the rows of `x` would be several times slower than an extra copy."""
+    return x.device.traits.kind == "cpu" and x.shape[-1] >= 64 and prod(x.shape) >= 1 << 16
 
 
 def tile(x: Node, repetitions: Shape) -> Node:

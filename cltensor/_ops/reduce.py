@@ -76,6 +76,12 @@ def extreme(x: Node, axis: Axes, keepdims: bool, is_max: bool) -> Node:
     return rows.fold(extreme_reducer(x.dtype, is_max), rows.x)
 
 
+def extreme_number(x: Node, axis: Axes, keepdims: bool, is_max: bool) -> Node:
+    """`extreme` of real floats, passing over NaN unless there is nothing else."""
+    rows = Rows(x, axis, keepdims)
+    return rows.fold(_extreme_number(x.dtype, is_max), rows.x)
+
+
 def extreme_index(x: Node, axis: int | None, keepdims: bool, is_max: bool) -> Node:
     rows = Rows(x, axis, keepdims)
     index = positions(contiguous(rows.reduced_shape), x.device)
@@ -133,6 +139,12 @@ def extreme_reducer(dtype: DType, is_max: bool) -> Reducer:
     name = "max" if is_max else "min"
     merge = f"a0 = b0 {'>' if is_max else '<'} a0 || b0 != b0 ? b0 : a0;"
     return Reducer(name, (dtype,), (_worst(name, dtype, is_max),), merge)
+
+
+@cache
+def _extreme_number(dtype: DType, is_max: bool) -> Reducer:
+    merge = f"a0 = b0 {'>' if is_max else '<'} a0 || a0 != a0 ? b0 : a0;"
+    return Reducer("nanmax" if is_max else "nanmin", (dtype,), ("NAN",), merge)
 
 
 @cache

@@ -41,8 +41,9 @@ def _reduction(op: Reduce, x: Node, result: Node) -> Pullback:
         return lambda upstream: [reshape(upstream, shape)]
     if name == "multiply":
         return lambda upstream: [(Value(reshape(upstream, shape)) * _others(x, op.axes)).node]
-    if name in ("max", "min"):
-        return lambda upstream: [_shared(reshape(upstream, shape), x, reshape(result, shape), axes)]
+    if name in ("max", "min", "nanmax", "nanmin"):
+        extreme, nan_wins = reshape(result, shape), not name.startswith("nan")
+        return lambda upstream: [_shared(reshape(upstream, shape), x, extreme, axes, nan_wins)]
     if name == "var":
 
         def pullback(upstream: Node) -> list[Node]:
@@ -54,11 +55,12 @@ def _reduction(op: Reduce, x: Node, result: Node) -> Pullback:
     return missing(name)
 
 
-def _shared(upstream: Node, x: Node, extreme: Node, axes: tuple[int, ...]) -> Node:
+def _shared(upstream: Node, x: Node, extreme: Node, axes: tuple[int, ...], nan_wins: bool) -> Node:
     """`upstream` in equal parts for the elements that are the extreme."""
 
     def is_extreme() -> Node:  # Made twice, since that is cheaper than storing it.
-        return (Value(x).apply(EQUAL, extreme) | Value(x).apply(ISNAN)).node
+        is_equal = Value(x).apply(EQUAL, extreme)
+        return (is_equal | Value(x).apply(ISNAN) if nan_wins else is_equal).node
 
     count = total(is_extreme(), axes, compute_dtype(upstream.dtype), keepdims=True)
     return apply(WHERE, is_extreme(), (Value(upstream) / Value(count)).node, 0)

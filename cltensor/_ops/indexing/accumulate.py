@@ -11,11 +11,20 @@ from cltensor._compiler.evaluation import bounded, joined
 from cltensor._compiler.graph import Node, Operand, locate
 from cltensor._compiler.journal import Pullback, differentiable
 from cltensor._compiler.primitive import Signature
-from cltensor._core.dtypes import C_STORAGE_TYPES, C_TYPES, DType, bool_, compute_dtype, int64
+from cltensor._core.dtypes import (
+    C_STORAGE_TYPES,
+    C_TYPES,
+    DType,
+    bool_,
+    compute_dtype,
+    float64,
+    int64,
+)
 from cltensor._core.layout import Layout
 from cltensor._core.shapes import broadcast_shapes, ceil_divide, power_of_two_above
 from cltensor._ops.elementwise import call, cast, constant, copy
 from cltensor._ops.indexing.gather import Pick, check_picks, displace, gather
+from cltensor._ops.indexing.tally import weighted_tally
 from cltensor._ops.launch import allocate, dense, launch, load_kernel
 from cltensor._ops.scan import plain_group
 from cltensor._ops.sorting.sort import sort_rows
@@ -40,9 +49,11 @@ def summed_at(size: int, position: Node, values: Node, is_valid: Operand = True)
 
     The three broadcast. The caller makes sure that every valid position is below `size`.
     """
-    base = dense(constant(0, (size,), values.dtype, values.device))
     keys = call(_keying(size), position, is_valid)
     shape = broadcast_shapes(keys.shape, values.shape)
+    if size and values.dtype == float64 and values.device.traits.kind == "cpu" and 0 not in shape:
+        return weighted_tally(broadcast(keys, shape), broadcast(values, shape), size)
+    base = dense(constant(0, (size,), values.dtype, values.device))
     if 0 not in shape:
         _add_rows(base, broadcast(keys, shape), 1, Layout((), ()), broadcast(values, shape))
     return base

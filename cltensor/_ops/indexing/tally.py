@@ -28,7 +28,7 @@ def tally(numbers: Node, bins: int) -> Node:
     keys, traits = dense(numbers), device.traits
     is_cpu = traits.kind == "cpu"
     is_local = not is_cpu and bins <= _LOCAL_BINS and traits.local_bytes >= 8 * _LOCAL_BINS
-    slots = {"owns_row": int(is_cpu), "local_bins": _LOCAL_BINS * is_local}
+    slots = {"owns_row": int(is_cpu), "local_bins": _LOCAL_BINS * is_local, "has_weights": 0}
     kernel = load_kernel(device, "tally.cl", "tally", key_type=C_TYPES[keys.dtype], **slots)
     if is_cpu:
         group, items = 1, min(count // bins, traits.compute_units)
@@ -44,3 +44,16 @@ def tally(numbers: Node, bins: int) -> Node:
     counters.faults = bounded(joined([keys.faults]))
     launch(kernel, (items,), (group,), counters, keys, count, bins, rows)
     return total(counters, 0, int64, False)
+
+
+def weighted_tally(numbers: Node, weights: Node, bins: int) -> Node:
+    """On a CPU, the sums of the float64 `weights` by their `numbers`, which may lie past `bins`."""
+    device, count = numbers.device, prod(numbers.shape)
+    keys, weights = dense(numbers), dense(weights)
+    slots = {"owns_row": 1, "local_bins": 0, "has_weights": 1, "key_type": C_TYPES[keys.dtype]}
+    rows = max(min(count // (_KEYS_PER_COUNTER * bins), 4 * device.traits.compute_units), 1)
+    sums = dense(constant(0, (rows, bins), weights.dtype, device))
+    sums.faults = bounded(joined([keys.faults, weights.faults]))
+    kernel = load_kernel(device, "tally.cl", "tally_weights", **slots)
+    launch(kernel, (rows,), (1,), sums, keys, weights, count, bins)
+    return total(sums, 0, None, False)
