@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Iterator
 from math import prod
+from statistics import median
 
 import cltensor as ct
 from benchmarks import libraries, report
@@ -80,8 +81,13 @@ def _scaling(options: argparse.Namespace, device: ct.Device) -> int:
             held = sum(prod(x.shape) * x.dtype.itemsize for x in inputs)
             costs.append((seconds / (case.flops or size), (peak + held) / size))
         time, memory = (large / small for small, large in zip(*costs, strict=True))
-        lines.append((max(time, memory), f"{time:6.2f} {memory:6.2f}  {group}: {case.name}"))
-    print("  time memory", *[line for _, line in sorted(lines, reverse=True)], sep="\n")
+        lines.append((time, memory, f"{group}: {case.name}"))
+    times, memories, _ = zip(*lines, strict=True)
+    lines.sort(key=lambda line: -max(line[:2]))
+    lines += [(f(times), f(memories), f"{f.__name__} of {len(times)}") for f in (median, max)]
+    print("  time memory")
+    for time, memory, name in lines:
+        print(f"{time:6.2f} {memory:6.2f}  {name}")
     return 0
 
 

@@ -305,7 +305,8 @@ def gradient(call: Call) -> Call:
     chosen = [index for index, x in enumerate(call.inputs) if x.dtype.startswith("float")]
 
     def loss(xp: Any, *inputs: Any) -> Any:
-        return xp.sum(xp.square(call.run(xp, *inputs)))
+        result = call.run(xp, *inputs)
+        return xp.sum(xp.square(result) * result)  # A normalisation would keep squares constant.
 
     def run(xp: Any, *inputs: Any) -> Any:
         if xp is ct:
