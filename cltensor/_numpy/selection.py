@@ -83,7 +83,7 @@ def put(a: Tensor, ind: TensorLike, v: TensorLike, mode: str = "raise") -> None:
         positions = wrap(index_along(ind, flat._read(), 0)[0])
     else:
         positions = confined(as_tensor(ind, a.device), a.size, mode)
-    index = [positions.reshape(-1)]
+    index = [positions if positions.ndim == 1 else positions.reshape(-1)]
     if flat._cell is not a._cell:  # Only the first axis is left with indices out of range.
         flat, index = a, [_as_indices(index[0])]
         for length in a.shape[:0:-1]:
@@ -148,7 +148,7 @@ def ravel_multi_index(
 def cycled(values: Tensor, length: int) -> Tensor:
     """The elements of `values`, repeated or cut to fill a vector of `length`."""
     if values.size == 1:
-        return values.reshape(())
+        return values.reshape(()) if values.ndim else values
     return tile(values.reshape(-1), ceil_divide(length, max(values.size, 1)))[:length]
 
 
