@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+import tokenizers
 from huggingface_hub import hf_hub_download
 from onnx_support import assert_like_reference, normal, reference
-from tokenizers import Padding, Tokenizer
 
 import cltensor as ct
 
@@ -70,10 +70,11 @@ def test_every_light_model_is_listed():
 
 def test_minilm_on_sentences_of_different_lengths(device):
     path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
-    tokenizer = Tokenizer.from_file(hf_hub_download("Xenova/all-MiniLM-L6-v2", "tokenizer.json"))
+    vocabulary = hf_hub_download("Xenova/all-MiniLM-L6-v2", "tokenizer.json")
+    tokenizer, to_longest = tokenizers.Tokenizer.from_file(vocabulary), tokenizers.Padding()
     model, run, lengths = ct.onnx.load(path), reference(path), set()
     for batch in [*[[sentence] for sentence in SENTENCES], SENTENCES, SENTENCES[::-1]]:
-        encoded = tokenizer.compile().encode_batch(batch, padding=Padding())  # To the longest.
+        encoded = tokenizer.compile().encode_batch(batch, padding=to_longest)
         inputs = [
             np.array([getattr(each, field) for each in encoded])
             for field in ("ids", "attention_mask", "type_ids")

@@ -108,6 +108,8 @@ def test_a_forked_child_gets_an_error_and_not_a_hang():
         x = ct.asarray([1, 2]) + 1
         if os.fork() == 0:
             signal.alarm(60)
+            import pyopencl as cl
+            cl.Device.platform = property(lambda _: os.abort())  # Even a query may be fatal.
             try:
                 x.numpy()
             except ct.DeviceError as error:

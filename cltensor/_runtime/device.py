@@ -56,7 +56,7 @@ class Device:
     """An OpenCL device. Get one from `cltensor.devices()` or `Tensor.device`."""
 
     def __init__(self, handle: cl.Device, index: int, traits: Traits | None = None) -> None:
-        self.handle = handle
+        vars(self)["handle"] = handle
         self.index = index
         self.name: str = handle.name.strip()
         self.driver: str = f"{handle.platform.name} {handle.driver_version}"
@@ -80,10 +80,13 @@ class Device:
         return f"<Device {self.index}: {self.name} ({self.traits.kind})>"
 
     @cached_property
+    def handle(self) -> cl.Device:
+        """The `pyopencl.Device`."""
+        raise DeviceError(self._refusal)  # Reached only once `abandon` has taken it away.
+
+    @cached_property
     def context(self) -> cl.Context:
         """The `pyopencl.Context` that holds this device's tensors."""
-        if self._refusal is not None:
-            raise DeviceError(self._refusal)
         try:
             return cl.Context([self.handle])
         except cl.Error as error:
@@ -237,7 +240,7 @@ class Device:
         """Make every later use fail with `reason`, without calling the driver again."""
         state: dict[str, Any] = vars(self)
         self._refusal = reason
-        self._remains += [state.pop(name, None) for name in ("context", "queue", "pool")]
+        self._remains += [state.pop(name, None) for name in ("handle", "context", "queue", "pool")]
         self._remains += self.backlog
         self.backlog.clear()
 
