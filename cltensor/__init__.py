@@ -64,5 +64,5 @@ _dispatch.register("numpy.lib.stride_tricks", vars(lib.stride_tricks))
 _dispatch.register("numpy.linalg", vars(linalg))
 _dispatch.register("scipy.special", vars(special))
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __array_api_version__ = "2025.12"

@@ -291,6 +291,7 @@ COPY = "kernel void copy(global const float *x, global float *y{}) {{ }}"
         ("x + 1", {}, TypeError, "name its inputs"),
         ("x", {"inputs": "x", "group": 4}, TypeError, "for whole kernels"),
         ("// Nothing.", {"inputs": "x"}, ValueError, "is empty"),
+        ("x *= 2; x + 1", {"inputs": "x"}, ValueError, "needs a return"),
         ("x + get_global_id(0)", {"inputs": "x"}, ValueError, "cannot call get_global_id"),
         ("x", {"inputs": "x", "gradient": "2 * x"}, TypeError, "a Python function"),
         ("x", {"inputs": "x, x"}, ValueError, "use a name twice"),

@@ -42,6 +42,8 @@ def check_expression(expression: Expression) -> None:
     header, source = map(c_source.without_comments, (expression.header, expression.source))
     if not source.strip():
         raise ValueError("the expression is empty")
+    if re.search(r";\s*[^\s;]", source) and not re.search(r"\breturn\b", source):
+        raise ValueError("the expression has several statements, so it needs a return")
     if found := _WORK_ITEM_CALL.search(f"{header}\n{source}"):
         raise ValueError(
             f"an expression cannot call {found[1]}, since fusion decides which work-item gets an "
