@@ -30,6 +30,9 @@ kernel void elementwise($parameters) {
 // itself, and comes last: Intel's compiler masks everything in or after a loop in which work-items
 // diverge, and masked stores are several times slower on some processors.
 kernel __attribute__((reqd_work_group_size(CPU_TEAM, 1, 1)))
+#if CPU_TEAM == 32
+__attribute__((intel_reqd_sub_group_size(32)))
+#endif
 void elementwise($parameters) {
     $enter
     const index_t first_row = get_group_id(1) * $patch_rows;

@@ -125,3 +125,37 @@ kernel void sort_rows(global bits_t *sorted, global index_t *order, global const
         }
     }
 }
+
+// Puts element `kth` of each row in its sorted place, with none greater before it and none less
+// after. Each digit, highest first, narrows the candidates, and the others go to the result's ends.
+kernel void partition_rows(global bits_t *result, global const bits_t *source, global bits_t *spare,
+                           const long rows, const long length, const long batch, const long flip,
+                           const long kth) {
+    const long item = get_global_id(0);
+    spare += item * length;
+    for (long row = item * batch; row < min((item + 1) * batch, rows); row++) {
+        global bits_t *const target = result + row * length;
+        global const bits_t *candidates = source + row * length;
+        int low = 0, high = length;
+        for (int shift = BITS - 8; shift >= 0 && high - low > 1; shift -= 8) {
+            const int size = high - low;
+            index_t seen[RADIX];
+            count(seen, candidates, size, flip, shift);
+            int chosen = 0, kept = 0;
+            for (int end = low + seen[0]; end <= kth; end += seen[chosen]) chosen++;
+            if (seen[chosen] == size) continue;
+            for (int start = 0; start < size; start += BLOCK) {
+                uchar digits[BLOCK];
+                const int found = find_digits(digits, candidates + start, size - start, flip, shift);
+                for (int k = 0; k < found; k++) {  // With no branch: two of the stores are spare.
+                    target[low] = target[high - 1] = spare[kept] = candidates[start + k];
+                    low += digits[k] < chosen;
+                    high -= digits[k] > chosen;
+                    kept += digits[k] == chosen;
+                }
+            }
+            candidates = spare;
+        }
+        for (int at = low; at < high; at++) target[at] = candidates[at - low];
+    }
+}

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from support import COVERED, DEVICE, altered, assert_equal
+from support import COVERED, DEVICE, altered, assert_equal, random_array
 
 import cltensor as ct
 from cltensor.testing import assert_matches_numpy, check_gradients
@@ -376,3 +376,14 @@ def test_gradients_of_nan_extremes_and_of_windows_that_overlap():
     assert ct.grad(lambda x: ct.nanmax(x, 1)[0])(x).tolist() == [[0, 0, 0.5, 0.5], [0] * 4]
     windows = ct.lib.stride_tricks.sliding_window_view
     assert ct.grad(lambda x: windows(x, 2).sum())(ct.ones(4)).tolist() == [1, 2, 2, 1]
+
+
+@pytest.mark.parametrize("dtype", [ct.bool, ct.int8, ct.uint32, ct.int64, ct.float32], ids=str)
+def test_partition_of_long_rows(device, dtype):
+    array = random_array((700, 3), dtype)
+    array[:, 1], array[::3, 2] = array[0, 1], np.nan if dtype.kind == "f" else 1
+    for kth, axis in [(0, 0), (333, 0), (-1, 0), (2000, None)]:
+        found, ordered = np.partition(ct.asarray(array), kth, axis).numpy(), np.sort(array, axis)
+        for part in (np.s_[:kth], np.s_[kth:]):
+            np.testing.assert_array_equal(np.sort(found[part], 0), ordered[part], strict=True)
+        np.testing.assert_array_equal(found[kth], ordered[kth])

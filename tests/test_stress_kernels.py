@@ -116,6 +116,7 @@ def test_elementwise(device):
     check(lambda xp, x: x[::-1] * 2, whole(7, 9))
     check(lambda xp, x, y: x * y + 1, whole(37, 53), whole(53))
     check(lambda xp, x: x[:, 1:] + x.T[:, :-1], whole(41, 41))
+    check(lambda xp, x: ~x[:, 1:], whole(3, 301, dtype=ct.int8))
     check(lambda xp, x: x[:, :3] - 1, whole(333, 5, dtype=ct.float16))
     for width in (8197, 8196):  # Enough for several elements a work-item: apart, and as a vector.
         check(lambda xp, x, y: x + y, whole(9, width), whole(9, 1))
@@ -204,6 +205,10 @@ def test_sorts(device, shape):
     x = random_array(shape, ct.float16)
     check(lambda xp, x: xp.sort(x), x)
     check(lambda xp, x: xp.argsort(x, stable=True), x)
+
+
+def test_partitions(device):
+    check(lambda xp, x: xp.partition(x, 77)[:, 77], random_array((3, 331), ct.float16))
 
 
 @pytest.mark.skipif(DEVICE.cuts_loops, reason="takes more turns of a loop than llvmpipe allows")

@@ -4,6 +4,7 @@ from cltensor._compiler.plan import Draft
 from cltensor._compiler.source import Lanes, Writer, choose_lanes
 from cltensor._compiler.terms import Access, Run, Work, in_memory_order, run_size
 from cltensor._core.shapes import ceil_divide, power_of_two_above
+from cltensor._runtime.device import Traits
 
 GPU_GROUP = 256
 _CPU_PATCH = 8192
@@ -45,19 +46,21 @@ def lower_elementwise(draft: Draft, work: Work) -> None:
         items, group = (width, height), (across, total // across)
         slots = {"cpu_team": "0", "patch_rows": "", "patch_columns": ""}
     else:
+        is_flat = not (crossing or draft.is_generic or writer.scattered)
+        team = byte_team(traits, work, width) if is_flat else traits.cpu_team
         patch_columns = (
-            max(_CPU_PATCH_WIDTH, traits.cpu_team)
+            max(_CPU_PATCH_WIDTH, team)
             if crossing
             else min(width, _CPU_PATCH // (rows[-1].length if is_swapped else 1))
         )
         patch_rows = _CPU_PATCH // patch_columns
         items = (
-            ceil_divide(width, patch_columns) * traits.cpu_team,
+            ceil_divide(width, patch_columns) * team,
             ceil_divide(height, patch_rows),
         )
-        group = (traits.cpu_team, 1)
+        group = (team, 1)
         slots = {
-            "cpu_team": str(traits.cpu_team),
+            "cpu_team": str(team),
             "patch_rows": writer.arguments.integer(patch_rows, "patch_rows"),
             "patch_columns": writer.arguments.integer(patch_columns, "patch_columns"),
         }
@@ -83,6 +86,12 @@ def gpu_lanes(work: Work, index: str, runs: list[Run]) -> Lanes:
         if lanes.is_packed
         else Lanes(index, min(4, power_of_two_above(run_size(runs))), False)
     )
+
+
+def byte_team(traits: Traits, work: Work, columns: int) -> int:
+    """How many of a CPU's work-items make one vector: more, for long rows of nothing but bytes."""
+    is_bytes = all(term.dtype.itemsize == 1 for term in work.terms())
+    return 32 if traits.cpu_team > 1 and is_bytes and columns >= 256 else traits.cpu_team
 
 
 def _crossing_run(work: Work, rows: list[Run], columns: Run) -> Run | None:

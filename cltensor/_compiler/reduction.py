@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from cltensor._compiler.elementwise import GPU_GROUP, NARROW_ON_CPU, gpu_lanes
+from cltensor._compiler.elementwise import GPU_GROUP, NARROW_ON_CPU, byte_team, gpu_lanes
 from cltensor._compiler.passes import (
     Pass,
     find_passes,
@@ -102,9 +102,8 @@ def _choose_grid(traits: Traits, work: Work) -> _Grid:
         if is_along and traits.cpu_team == 1 and _is_exact(work):  # Its compiler vectorises this.
             return _Grid(kept, reduced, True, Lanes("step", 1, False), (1, 1))
         team, extent = traits.cpu_team, min(length // 4, 32) if is_along else min(columns, 64)
-        is_bytes = all(term.dtype.itemsize == 1 for term in work.terms())
-        if team > 1 and is_bytes and not is_along and columns >= 256:
-            team, extent = 32, 256
+        if not is_along and (wider := byte_team(traits, work, columns)) != team:
+            team, extent = wider, 256
         width = power_of_two_above(extent // team + 1) // 2 or 1
         lanes = Lanes("step" if is_along else "column", min(width, 16), False)
         return _Grid(kept, reduced, is_along, lanes, (team, 1))

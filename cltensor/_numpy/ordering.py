@@ -13,6 +13,7 @@ from cltensor._api.sorting import argsort, sort
 from cltensor._core.dtypes import int64
 from cltensor._core.shapes import ShapeLike, as_integers, check_axis
 from cltensor._numpy.common import promoted
+from cltensor._ops.sorting import sort as sorting
 from cltensor._ops.sorting.sets import Runs
 from cltensor._tensor import Tensor, TensorLike, wrap
 
@@ -20,8 +21,12 @@ __all__ = ["argpartition", "intersect1d", "lexsort", "partition", "setdiff1d", "
 
 
 def partition(a: TensorLike, kth: ShapeLike, axis: int | None = -1) -> Tensor:
-    """A copy with the `kth` elements in their sorted places. Here the rest are sorted too."""
-    return sort(_check_kth(a, kth, axis), axis)
+    """A copy with the `kth` elements in their sorted places, and the rest on the proper sides."""
+    x, places = _check_kth(a, kth, axis), as_integers(kth)
+    if len(places) != 1 or not x.size:
+        return sort(x, axis)
+    x, axis = (x.reshape(-1), 0) if axis is None else (x, axis)
+    return wrap(sorting.partition(x._read(), places[0] % x.shape[axis], axis))
 
 
 def argpartition(a: TensorLike, kth: ShapeLike, axis: int | None = -1) -> Tensor:

@@ -34,7 +34,9 @@ def roll(x: Node, shifts: Mapping[int, int]) -> Node:
         moved = {order.index(axis): shift for axis, shift in shifts.items()}
         return restored(roll(arranged(x, order), moved), order)
     last = len(x.shape) - 1
-    if last in shifts and copies_rather_than_gathers(x):
+    # Without AVX-512 whole words gather well, while a copy to a place just beyond can stall.
+    gathers_well = x.dtype.itemsize >= 4 and x.device.traits.vector_bytes < 64
+    if last in shifts and copies_rather_than_gathers(x) and not gathers_well:
         cut = -shifts[last] % x.shape[last]
         pieces = [select(x, along(last, part)) for part in (slice(cut, None), slice(cut))]
         others = {axis: shift for axis, shift in shifts.items() if axis != last}

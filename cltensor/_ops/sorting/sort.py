@@ -36,6 +36,8 @@ class _Kernels(NamedTuple):
     sort_rows: Kernel
     count_digits: Kernel
     move_digits: Kernel
+    #: Only where work-items work alone.
+    partition_rows: Kernel | None
     group: int
     tile: int
 
@@ -46,6 +48,26 @@ def sort(x: Node, axis: int, descending: bool) -> Node:
 
 def argsort(x: Node, axis: int, descending: bool) -> Node:
     return cast(_along(x, axis, descending, with_order=True), int64)
+
+
+def partition(x: Node, kth: int, axis: int) -> Node:
+    """`x`, not empty, with element `kth`, counted from the front, where sorting would put it."""
+    length, traits = x.shape[axis], x.device.traits
+    can_select = traits.kind == "cpu" and x.dtype.kind != "c" and not journal.is_watched(x)
+    if not can_select or not _SHORT_ROW < length < 2**31:
+        return sort(x, axis, False)
+    kernel = _kernels(x.device, x.dtype, index_dtype(length), False).partition_rows
+    assert kernel is not None
+    axes = _swapped_with_last(x, axis)
+    moved = permute(x, axes)
+    source, rows = dense(moved), prod(moved.shape[:-1])
+    batch = ceil_divide(rows, 8 * traits.compute_units)
+    items = ceil_divide(rows, batch)
+    result = allocate(moved.shape, x.dtype, x.device, [source])
+    spare = allocate((items, length), x.dtype, x.device)
+    sizes = (rows, length, batch, _flip(x.dtype, False), kth)
+    launch(kernel, (items,), (1,), result, source, spare, *sizes)
+    return _swapped_back(result, axes)
 
 
 def sort_rows(x: Node, descending: bool = False, with_order: bool = True) -> Sorted:
@@ -82,13 +104,20 @@ def sort_rows(x: Node, descending: bool = False, with_order: bool = True) -> Sor
 
 
 def _along(x: Node, axis: int, descending: bool, with_order: bool) -> Node:
-    rank = len(x.shape)
-    axes = list(range(rank))
-    axis = check_axis(axis, rank)
-    axes[axis], axes[-1] = axes[-1], axes[axis]
+    axes = _swapped_with_last(x, axis)
     values, order = sort_rows(permute(x, axes), descending, with_order)
-    result = order if with_order else values
-    return result if axis == rank - 1 else copy(permute(result, axes))
+    return _swapped_back(order if with_order else values, axes)
+
+
+def _swapped_with_last(x: Node, axis: int) -> list[int]:
+    axes = list(range(len(x.shape)))
+    axis = check_axis(axis, len(axes))
+    axes[axis], axes[-1] = axes[-1], axes[axis]
+    return axes
+
+
+def _swapped_back(x: Node, axes: list[int]) -> Node:
+    return x if axes[-1] == len(axes) - 1 else copy(permute(x, axes))
 
 
 def _sort_in_passes(
@@ -156,7 +185,8 @@ def _kernels(device: Device, dtype: DType, index: DType, with_order: bool) -> _K
         file, group, tile = "sort_serial.cl", 1, _CACHED_ROW
         slots["short_row"] = _SHORT_ROW
     rows, count, move = (load_kernel(device, file, name, **slots) for name in _Kernels._fields[:3])
-    return _Kernels(rows, count, move, group, tile)
+    partition = load_kernel(device, file, "partition_rows", **slots) if group == 1 else None
+    return _Kernels(rows, count, move, partition, group, tile)
 
 
 @cache
