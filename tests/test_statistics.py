@@ -103,6 +103,14 @@ def test_var_and_std(case, correction):
     assert_close(ct.std(x, **options), root, bound(array.dtype, steps, scale), array.dtype)
 
 
+@pytest.mark.parametrize("correction", [2, 2.5])
+def test_a_variance_with_no_degrees_of_freedom_is_nan(correction):
+    x = ct.asarray([1.0, 0.0])
+    for function in (ct.var, ct.std):
+        assert np.isnan(function(x, correction=correction).item())
+        assert np.isnan(function(x, correction=correction, where=x < 2).item())
+
+
 @covers(ct.min, ct.max, ct.argmin, ct.argmax)
 @fewer_examples
 @given(reductions([*REALS, ct.bool], is_special=True, min_side=1))

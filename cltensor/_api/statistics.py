@@ -4,6 +4,7 @@ Beyond the standard, they take NumPy's arguments in NumPy's order: `out` receive
 `where` chooses the elements that count, and `initial` is one more element.
 """
 
+from math import nan
 from typing import Any
 
 from cltensor._api.arguments import deliver, mask, masked, node_of
@@ -16,12 +17,14 @@ from cltensor._ops.primitives import (
     ABS,
     ADD,
     DIVIDE,
+    GREATER,
     MAXIMUM,
     MINIMUM,
     MULTIPLY,
     SQRT,
     SQUARE,
     SUBTRACT,
+    WHERE,
 )
 from cltensor._ops.views import reshape
 from cltensor._runtime.selection import check_dtype, default_real
@@ -239,7 +242,8 @@ def _variance(
         return reduce.variance(x, axis, correction, keepdims)
     gaps = masked(binary(SUBTRACT, x, _mean_where(x, axis, True, where)), where, False)
     squares = apply(SQUARE, apply(ABS, gaps) if x.dtype.kind == "c" else gaps)
-    freedom = binary(MAXIMUM, binary(SUBTRACT, _count(x, axis, keepdims, where), correction), 0)
+    freedom = binary(SUBTRACT, _count(x, axis, keepdims, where), correction)
+    freedom = apply(WHERE, binary(GREATER, freedom, 0), freedom, nan)
     return binary(DIVIDE, reduce.total(squares, axis, None, keepdims), freedom)
 
 

@@ -1,7 +1,7 @@
 """Reductions over any axes. What feeds them, and what follows, is fused into their kernel."""
 
 from functools import cache, lru_cache
-from math import prod
+from math import nan, prod
 
 from cltensor._compiler.graph import Node, Reduce
 from cltensor._compiler.primitive import Reducer, type_names
@@ -108,7 +108,8 @@ def variance(x: Node, axis: Axes, correction: float, keepdims: bool) -> Node:
         return binary(ADD, *parts)
     rows, dtype = Rows(x, axis, keepdims), compute_dtype(_statistic_dtype(x))
     squares = rows.fold(_moments(dtype), rows.x, empty=0)
-    return binary(DIVIDE, squares, float(max(rows.length - correction, 0)))
+    freedom = rows.length - correction
+    return binary(DIVIDE, squares, float(freedom) if freedom > 0 else nan)
 
 
 def statistic_dtype(x: Node) -> DType:
