@@ -6,6 +6,7 @@ PyTorch's in float64. PyTorch has TF32 off, except in the row that says otherwis
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,8 @@ def gpu_cases() -> Iterator[Case]:
 
 
 def cpu_cases() -> Iterator[Case]:
-    yield _Contest(4, 224).case("ResNet-18 training step, float32, batch 4", None)
+    if find_spec("torchvision"):
+        yield _Contest(4, 224).case("ResNet-18 training step, float32, batch 4", None)
 
 
 def resnet18() -> nn.Module:
