@@ -119,6 +119,8 @@ class Writer:
         stride = access.stride(axis)
         if stride in (0, 1) and not self.is_generic:
             return str(stride)
+        if stride == -1 and self.arguments.draft.traits.kind == "cpu" and not self.is_generic:
+            return "(-1)"  # A CPU then loads a vector, and reverses it.
         return self._integer((access, axis), stride, "stride")
 
     def address(self, access: Access, indices: Iterable[str], is_target: bool = False) -> str:
@@ -334,7 +336,7 @@ def declare_state(reducer: Reducer, names: Sequence[str], lanes: int = 0) -> str
 
 def _scattered(work: Work, axis: int) -> set[Term]:
     """The accesses, and the gathers, whose elements along `axis` are not neighbours in memory."""
-    found: set[Term] = {x for x in work.accesses() if x.stride(axis) not in (0, 1)}
+    found: set[Term] = {x for x in work.accesses() if abs(x.stride(axis)) > 1}
     for term in work.terms():
         if not isinstance(term, Apply):
             continue
@@ -342,7 +344,7 @@ def _scattered(work: Work, axis: int) -> set[Term]:
             found.update(x for x in term.operands if isinstance(x, Access) and x.stride(axis))
         elif term.signature.name == "gather":
             sources = [x for x in walk(term.operands[1:2]) if isinstance(x, Access)]
-            if any(x in found or (x.storage and x.stride(axis)) for x in sources):
+            if any(x.stride(axis) not in ((0,) if x.storage else (0, 1)) for x in sources):
                 found.add(term)
     return found
 
