@@ -31,7 +31,8 @@ def main() -> None:
     axes.margins(y=0.01)
     axes.tick_params(labelsize=8)
     axes.spines[["top", "right"]].set_visible(False)
-    axes.set_xlabel(f"The peer's time over ours, {report['device']}", fontsize=9)
+    label = f"The peer's time over ours, in each row's worst case or mean: {report['device']}"
+    axes.set_xlabel(label, fontsize=9)
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "cltensor"}):
         figure.savefig(options.output, metadata={"Date": None, "Creator": None})
 

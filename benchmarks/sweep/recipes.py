@@ -1,10 +1,12 @@
 """For each function and layer, how to draw a call of it."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from math import prod
 from operator import attrgetter
 from typing import Any, NamedTuple
+
+import numpy as np
 
 import cltensor as ct
 from benchmarks.functions import OVER_AXES, PLAIN
@@ -300,13 +302,20 @@ def _paired_loss(name: str, draw: Draw) -> Call:
     return Call(_layer(name), [draw.input("f", shape), draw.input("u", shape)])
 
 
+@lru_cache(4)
+def _upstream(xp: Any, shape: tuple[int, ...], dtype: Any) -> Any:
+    """Random, since a softmax or a norm keeps simple sums of its result constant."""
+    values = np.random.default_rng(1000).standard_normal(shape, np.float32)  # Unlike any input.
+    return xp.astype(xp.asarray(values), dtype)
+
+
 def gradient(call: Call) -> Call:
     """The forward and backward passes of `call`, for each of its real inputs."""
     chosen = [index for index, x in enumerate(call.inputs) if x.dtype.startswith("float")]
 
     def loss(xp: Any, *inputs: Any) -> Any:
         result = call.run(xp, *inputs)
-        return xp.sum(xp.square(result) * result)  # A normalisation would keep squares constant.
+        return xp.sum(result * _upstream(xp, tuple(result.shape), result.dtype))
 
     def run(xp: Any, *inputs: Any) -> Any:
         if xp is ct:
