@@ -12,7 +12,11 @@ FULL = ["sklearn.tests.test_common", "more_estimators"] + [
     for path in sorted(_PACKAGE.glob("**/tests/test_*.py"))
     if "yield_namespace" in path.read_text("utf-8")
 ]
-QUICK = [*FULL[:2], "sklearn.metrics.tests.test_common", "-k", "float32"]
+QUICK = [
+    *FULL[:2],
+    "sklearn.metrics.tests.test_common",
+    *("-k", "float32 and (not compliance or accuracy or r2_score or euclidean or log_loss)"),
+]
 KNOWN_FAILURES = {}
 
 
