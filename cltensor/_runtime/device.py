@@ -56,7 +56,7 @@ class Device:
     """An OpenCL device. Get one from `cltensor.devices()` or `Tensor.device`."""
 
     def __init__(self, handle: cl.Device, index: int, traits: Traits | None = None) -> None:
-        vars(self)["handle"] = handle
+        self.handle = handle
         self.index = index
         self.name: str = handle.name.strip()
         self.driver: str = f"{handle.platform.name} {handle.driver_version}"

@@ -22,6 +22,7 @@ from cltensor._runtime.programs import Kernel, build_kernel, fill_source
 from cltensor._runtime.selection import check_dtype, default_real
 
 _KIND_ORDER = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
+_RETURN = re.compile(r"\breturn\b")
 _WORK_ITEM_CALL = re.compile(
     r"\b(get_(?:global|local|group)_(?:id|size)|get_num_groups|barrier)\s*\("
 )
@@ -42,7 +43,7 @@ def check_expression(expression: Expression) -> None:
     header, source = map(c_source.without_comments, (expression.header, expression.source))
     if not source.strip():
         raise ValueError("the expression is empty")
-    if re.search(r";\s*[^\s;]", source) and not re.search(r"\breturn\b", source):
+    if re.search(r";\s*[^\s;]", source) and not _RETURN.search(source):
         raise ValueError("the expression has several statements, so it needs a return")
     if found := _WORK_ITEM_CALL.search(f"{header}\n{source}"):
         raise ValueError(
@@ -152,7 +153,7 @@ def _specialize(expression: Expression, generic: DType) -> tuple[Signature, str]
         result="bool" if dtype.kind == "b" else C_TYPES[dtype],
         function=f"custom{suffix}",
         parameters=c_source.with_suffix(parameters, names, suffix),
-        body=body if re.search(r"\breturn\b", source) else f"return {body};",
+        body=body if _RETURN.search(source) else f"return {body};",
     )
     letters = ", ".join(f"${letter}" for letter in ascii_lowercase[: len(operands)])
     code = f"custom{suffix}({letters})"
