@@ -207,6 +207,32 @@ def test_attention_is_recognised(device, scores, axis, mask_shape, outputs, is_f
 
 
 @pytest.mark.parametrize(
+    ("blind_shape", "fill", "is_fused"), [((5, 1), 0, True), ((5, 7), 0, False), ((5, 1), 1, False)]
+)
+def test_float16_attention_with_casts_and_blind_rows(device, blind_shape, fill, is_fused):
+    declared = f"float16[3, 5, 8] q, float16[3, 8, 7] k, float16[3, 7, 8] v, bool{[*blind_shape]} b"
+    text = f"""({declared}) => (float16[3, 5, 8] y) {{
+        raw = MatMul(q, k)  scaled = Div(raw, c)  wide = Cast<to = 1>(scaled)
+        shares = Softmax(wide)  narrow = Cast<to = 10>(shares)  f = CastLike(fill, narrow)
+        weights = Where(b, f, narrow)  y = MatMul(weights, v)
+    }}"""
+    model = parse(text, c=np.float16(3), fill=np.float32([fill]))
+    inputs = [normal(*shape).astype(np.float16) for shape in ((3, 5, 8), (3, 8, 7), (3, 7, 8))]
+    profile = assert_like_reference(model, *inputs, normal(*blind_shape) > 0, tolerance=2e-3)
+    has_kernel = any(name.startswith("attention") for name in profile.kernels)
+    assert has_kernel == (is_fused and device.traits.kind == "gpu")
+
+
+def test_float16_attention_survives_scores_that_float16_cannot_hold():
+    text = """(float16[4, 8] q, float16[8, 4] k) => (y) {
+        scores = MatMul(q, k)  weights = Softmax(scores)  y = MatMul(weights, q)
+    }"""
+    query = 300 * np.eye(4, 8, dtype=np.float16)
+    (result,) = ct.onnx.load(parse(text))(query, query.T)
+    np.testing.assert_array_equal(result.numpy(), query, strict=True)
+
+
+@pytest.mark.parametrize(
     ("product", "root", "is_gelu"),
     [
         ("a = Mul(x, gate)  y = Mul(a, half)", 2**0.5, True),

@@ -44,11 +44,7 @@ def as_array(x):
     return onnx.numpy_helper.to_array(x) if isinstance(x, onnx.TensorProto) else np.asarray(x)
 
 
-#: Its expected values were rounded to float16 within the softmax, and allow less than two units.
-ROUNDED_OTHERWISE = "test_attention_4d_causal_fp16_expanded"
-
-
-@pytest.mark.parametrize("name", [name for name in CASES if name != ROUNDED_OTHERWISE])
+@pytest.mark.parametrize("name", CASES)
 def test_a_node_case(name):
     case = CASES[name]
     model = ct.onnx.load(case.model)
@@ -57,18 +53,6 @@ def test_a_node_case(name):
             np.testing.assert_allclose(
                 got.numpy(), as_array(expected), rtol=case.rtol, atol=case.atol, strict=True
             )
-
-
-@pytest.mark.skipif(ROUNDED_OTHERWISE not in CASES, reason="not in this version of onnx")
-def test_the_one_case_that_differs_is_nearer_to_the_exact_result():
-    case = CASES[ROUNDED_OTHERWISE]
-    (query, key, value), (expected,) = case.data_sets[0]
-    got = ct.onnx.load(case.model)(query, key, value)[0].numpy()
-    scores = query.astype(float) @ key.swapaxes(-1, -2) / query.shape[-1] ** 0.5
-    powers = np.tril(np.exp(scores))
-    exact = powers / powers.sum(axis=-1, keepdims=True) @ value
-    np.testing.assert_allclose(got, exact, rtol=case.rtol, atol=case.atol)
-    assert np.linalg.norm(got - exact) < np.linalg.norm(expected - exact)
 
 
 def test_every_other_case_is_refused_when_it_is_loaded():

@@ -4,10 +4,11 @@ import numpy as np
 
 import cltensor as ct
 from cltensor._tensor import Tensor
+from cltensor.onnx._attention import recognise_attention
 from cltensor.onnx._execution import on_device, run_step
 from cltensor.onnx._graph import Graph
 from cltensor.onnx._operators.registry import Role
-from cltensor.onnx._patterns import recognise_attention, recognise_gelu, recognise_log_softmax
+from cltensor.onnx._patterns import recognise_gelu, recognise_log_softmax
 from cltensor.onnx._rewrites import fold_batch_norms, join_projections
 
 _REWRITES = (
