@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, ParamSpec, TypeAlias, TypeVar
-from weakref import WeakKeyDictionary
+from weakref import ref
 
 from cltensor._compiler.graph import ADDRESS, Node, Operation, locate, stored, view
 from cltensor._compiler.primitive import Signature
@@ -69,20 +69,22 @@ class Journal:
         self.steps: list[Step] = []
         self.derive = derive
         self.copy = copy
-        self._variables: WeakKeyDictionary[Node, Variable] = WeakKeyDictionary()
+        #: By the node's `id`, which a later node may inherit.
+        self._variables: dict[int, tuple[ref[Node], Variable]] = {}
 
     def watch(self, node: Node) -> Place:
         """Make a new variable of the node that holds `node`'s elements."""
         base, layout = locate(node)
-        variable = self._variables[base] = Variable(base.shape, base.dtype, base.device)
+        variable = Variable(base.shape, base.dtype, base.device)
+        self._variables[id(base)] = ref(base), variable
         return Place(variable, layout)
 
     def find(self, operand: Any) -> Place | None:
         if type(operand) is not Node:
             return None
         base, layout = locate(operand.operands[0] if operand.op is ADDRESS else operand)
-        variable = self._variables.get(base)
-        return None if variable is None else Place(variable, layout)
+        known = self._variables.get(id(base))
+        return Place(known[1], layout) if known and known[0]() is base else None
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -161,7 +163,7 @@ def differentiable(
     def decorate(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
         @functools.wraps(function)
         def decorated(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
-            if not journals:
+            if not journals or (_pause.is_on and _pause.allowed is None):
                 return function(*args, **kwargs)
             with paused():
                 result = function(*args, **kwargs)

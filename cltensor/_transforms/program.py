@@ -2,7 +2,6 @@
 
 import gc
 from collections.abc import Callable, Hashable
-from functools import cache
 from typing import Any, NamedTuple, cast
 from weakref import ref
 
@@ -75,6 +74,7 @@ class Program:
         kept = [*self._written.values(), *self._created]
         #: The slot of each one's page.
         self._faults = {fault: tape.slot_of(fault.page) for value in kept for fault in value.faults}
+        self._fault_sets = {value.faults for value in kept}
         self._replay = Replay(
             tape,
             varying=[
@@ -119,14 +119,11 @@ class Program:
         inherited = bounded(joined({id(node.faults): node.faults for node in nodes}.values()))
         moved = {fault: fault.on(slots[at]) for fault, at in self._faults.items()}
         made: dict[int, Node] = {}
-
-        @cache
-        def faults_of(own: tuple[Fault, ...]) -> tuple[Fault, ...]:
-            return (*inherited, *[moved[fault] for fault in own])
+        faults = {own: (*inherited, *map(moved.__getitem__, own)) for own in self._fault_sets}
 
         def node_of(value: _Stored) -> Node:
             if value.slot not in made:
-                made[value.slot] = stored(slots[value.slot], *value[1:4], faults_of(value.faults))
+                made[value.slot] = stored(slots[value.slot], *value[1:4], faults[value.faults])
             return made[value.slot]
 
         for number, value in self._written.items():

@@ -7,7 +7,7 @@ from cltensor._compiler.primitive import Signature
 from cltensor._core.dtypes import int32, int64
 from cltensor._ops import reduce
 from cltensor._ops.activations import Activation, activate
-from cltensor._ops.elementwise import binary, call, cast, constant
+from cltensor._ops.elementwise import binary, call, cast
 from cltensor._ops.layers.pooling import pool
 from cltensor._ops.layers.resample import Stretch, resample
 from cltensor._ops.primitives import DIVIDE, MULTIPLY
@@ -69,6 +69,8 @@ def avg_pool2d(
     if divisor_override is not None:
         return _finish(images, binary(DIVIDE, total, float(divisor_override)), activation)
     down, across = (_counted(total, 1 + at, axes[at], count_include_pad) for at in (0, 1))
+    if isinstance(down, float) and isinstance(across, float):
+        return _finish(images, binary(DIVIDE, total, down * across), activation)
     return _finish(images, binary(DIVIDE, total, binary(MULTIPLY, down, across)), activation)
 
 
@@ -111,13 +113,13 @@ def _pool_slides(
     return axes
 
 
-def _counted(total: Node, axis: int, slide: Slide, counts_padding: bool) -> Node:
+def _counted(total: Node, axis: int, slide: Slide, counts_padding: bool) -> Node | float:
     """How many of each window's cells along `axis` count toward its mean."""
     start, end = slide.before, slide.before + slide.length
     if counts_padding:
         start, end = 0, end + slide.after
     if not start and (total.shape[axis] - 1) * slide.stride + slide.size <= end:
-        return constant(slide.size, (), total.dtype, total.device)
+        return float(slide.size)
     index = coordinate(total.shape, axis, total.device)
     return cast(call(_OVERLAP, index, slide.stride, slide.size, start, end), total.dtype)
 
