@@ -154,6 +154,28 @@ def test_large_reductions(device, shape, axis):
             array.flat[array.size // 2 :: 1009] = np.nan
 
 
+@pytest.mark.parametrize(
+    ("shape", "order", "axis"),
+    [
+        ((1400, 5, 3), (0, 1, 2), 1),
+        ((71, 67, 37), (0, 1, 2), 2),
+        ((3, 71, 67), (2, 1, 0), 2),
+        ((71, 67, 3, 6), (1, 0, 2, 3), (2, 3)),
+    ],
+)
+def test_many_short_rows(device, shape, order, axis):
+    stored = np.random.default_rng(0).integers(-3, 4, shape).astype(np.float32)
+    stored.flat[::1009] = np.nan
+    array, x = stored.transpose(order), ct.asarray(stored).transpose(order)
+    mean, spread = ct.mean(x, axis), ct.var(x, axis)
+    ct.evaluate(mean, spread)
+    assert_close(mean, array.mean(axis, np.float64), 1e-6, np.float32)
+    assert_close(spread, array.var(axis, np.float64), 1e-5, np.float32)
+    assert_equal(ct.sum(x, axis) * 2 + ct.max(x, axis), array.sum(axis) * 2 + array.max(axis))
+    if type(axis) is int:
+        assert_equal(ct.argmax(x, axis), array.argmax(axis))
+
+
 def test_float16_is_summed_in_float32(device):
     x = ct.asarray(np.ones(100_000, np.float16))
     assert (ct.mean(x).item(), ct.var(x).item(), ct.sum(x[:60_000]).item()) == (1, 0, 60_000)

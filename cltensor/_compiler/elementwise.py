@@ -15,7 +15,7 @@ NARROW_ON_CPU = 8
 _GENERIC_ROW_RANK = 3
 #: The width of a work-group's patch when an operand is transposed: in work-items, and in elements.
 _GPU_PATCH_WIDTH = 4
-_CPU_PATCH_WIDTH = 8
+_CPU_PATCH_WIDTHS = (8, 64)
 
 
 def lower_elementwise(draft: Draft, work: Work) -> None:
@@ -49,7 +49,7 @@ def lower_elementwise(draft: Draft, work: Work) -> None:
         is_flat = not (crossing or draft.is_generic or writer.scattered)
         team = byte_team(traits, work, width) if is_flat else traits.cpu_team
         patch_columns = (
-            max(_CPU_PATCH_WIDTH, team)
+            max(_cpu_patch_width(work, crossing, columns), team)
             if crossing
             else min(width, _CPU_PATCH // (rows[-1].length if is_swapped else 1))
         )
@@ -92,6 +92,17 @@ def byte_team(traits: Traits, work: Work, columns: int) -> int:
     """How many of a CPU's work-items make one vector: more, for long rows of nothing but bytes."""
     is_bytes = all(term.dtype.itemsize == 1 for term in work.terms())
     return 32 if traits.cpu_team > 1 and is_bytes and columns >= 256 else traits.cpu_team
+
+
+def _cpu_patch_width(work: Work, crossing: Run, columns: Run) -> int:
+    """A narrow patch streams long transposed rows. A wide one suits short ones and plain operands.
+
+    Rows that are a large power of two apart share a cache set, so only a few can be open at once.
+    """
+    loads = [x for x in work.accesses()[len(work.stores) :] if x.storage and x.stride(columns.axis)]
+    steps = [abs(x.stride(columns.axis)) for x in loads if x.stride(crossing.axis)]
+    is_wide = crossing.length < 256 or (min(steps) == 1 and max(steps) % 256)
+    return _CPU_PATCH_WIDTHS[bool(is_wide)]
 
 
 def _crossing_run(work: Work, rows: list[Run], columns: Run) -> Run | None:

@@ -12,6 +12,7 @@ from cltensor._compiler.passes import (
     write_pass,
 )
 from cltensor._compiler.plan import Draft
+from cltensor._compiler.short_rows import has_short_rows, lower_short_rows
 from cltensor._compiler.source import Lanes, Writer
 from cltensor._compiler.terms import (
     Access,
@@ -75,6 +76,9 @@ class _Grid:
 
 def lower_reduction(draft: Draft, work: Work) -> None:
     passes = find_passes(work)
+    if is_one_pass(passes) and has_short_rows(draft.traits, work, passes[0]):
+        lower_short_rows(draft, work, passes[0])
+        return
     grid = _choose_grid(draft.traits, work)
     if is_one_pass(passes):
         later = _later_axes(draft.traits, work, grid)
