@@ -3,6 +3,7 @@
 // The axis is cut into chunks. The host reduces each chunk and scans those totals first, so that
 // every chunk here starts from its carry and waits for no other. Inside a chunk, too, elements are
 // combined in short blocks before they meet the carry, which keeps rounding errors from piling up.
+// With FINDS_CARRIES, a work-group has all the chunks of its columns, and so needs no such help.
 
 typedef $source_type source_t;
 typedef $result_type result_t;
@@ -11,6 +12,7 @@ typedef $scan_type scan_t;
 #define INITIAL ((scan_t)($identity))
 #define IDENTITY ($is_sum ? -INITIAL : INITIAL)  // Adding +0.0 would turn -0.0 into +0.0.
 #define IN_TEAMS $in_teams
+#define FINDS_CARRIES $finds_carries
 #define GROUP $group
 #define RUN $run
 #define BLOCK 64
@@ -89,13 +91,23 @@ kernel void scan(global result_t *restrict result, global const source_t *restri
                  const long chunk, const long chunks, const long initial, const long columns) {
     const long column = get_global_id(0), piece = get_global_id(1);
     const long row = chunks > 1 ? piece / chunks : piece, part = piece - row * chunks;
-    if (column >= columns || row >= outer) return;
-
-    const int count = min(chunk, length - part * chunk);
+    const int count = column < columns && row < outer ? min(chunk, length - part * chunk) : 0;
     source += (row * length + part * chunk) * columns + column;
     result += (row * (length + initial) + part * chunk + initial) * columns + column;
     scan_t carry = IDENTITY;
-    if (part) carry = carries[(piece - row - 1) * columns + column];
+#if FINDS_CARRIES
+    local scan_t totals[GROUP];
+    local scan_t *const own = totals + get_local_id(0) * chunks;
+    scan_t total = IDENTITY;
+    _Pragma("unroll 8") for (int at = 0; at < count; at++) {
+        total = combine(total, load(source[at * columns]));
+    }
+    own[part] = total;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (int earlier = 0; earlier < part; earlier++) carry = combine(carry, own[earlier]);
+#endif
+    if (count <= 0) return;
+    if (part && !FINDS_CARRIES) carry = carries[(piece - row - 1) * columns + column];
     if (initial && !part) result[-columns] = store(INITIAL);
 
     for (int start = 0; start < count; start += BLOCK) {

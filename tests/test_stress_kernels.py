@@ -191,10 +191,13 @@ def test_reductions_with_several_fields_or_inside_a_loop(device):
     check(lambda xp, x: xp.argmax(x, axis=1), x)
     check(lambda xp, x: xp.var(x, axis=0), x, tolerance=1e-5)
     check(lambda xp, x: xp.min(xp.sum(x[:, None] * x, axis=2), axis=1), whole(37, 5))
+    check(lambda xp, x: xp.sum(x, axis=1), whole(1367, 2, 3))
 
 
 @pytest.mark.parametrize(
-    ("shape", "axis"), [((11, 29), 1), ((27001,), 0), ((4201, 3), 0), ((3, 7, 13), 1)], ids=str
+    ("shape", "axis"),
+    [((11, 29), 1), ((27001,), 0), ((4201, 3), 0), ((3, 7, 13), 1), ((2, 71, 11), 1)],
+    ids=str,
 )
 def test_scans(device, shape, axis):
     check(lambda xp, x: xp.cumulative_sum(x, axis=axis, include_initial=True), whole(*shape))

@@ -36,6 +36,8 @@ _TILES_PER_CHUNK = 8
 _SHORTEST_CHUNK, _LONGEST_CHUNK = 64, 4096
 #: Walking an axis this short takes less time than the launches that would split it.
 _SHORT_AXIS = 512
+#: One work-group can scan eight columns in 32 chunks, while the array stays in cache.
+_SHARED_CHUNKS, _LONGEST_SHARED, _MOST_SHARED = 32, 4096, 1 << 21
 
 
 def _cumulative_rule(
@@ -104,9 +106,17 @@ def scan(x: Node, axis: int, reducer: Reducer, dtype: DType, include_initial: bo
     source = dense(x)
     run = _RUNS[reducer.dtypes[0].itemsize]
     in_teams = columns == 1 and has_teams(traits)
-    kernel = _kernel(device, x.dtype, reducer, dtype, in_teams)
+    is_shared = (
+        columns > 1
+        and has_teams(traits)
+        and _SHARED_CHUNKS < length <= _LONGEST_SHARED
+        and prod(x.shape) <= _MOST_SHARED
+    )
+    kernel = _kernel(device, x.dtype, reducer, dtype, in_teams, is_shared)
     if in_teams:
         chunk = _TILES_PER_CHUNK * GROUP * run
+    elif is_shared:
+        chunk = ceil_divide(length, _SHARED_CHUNKS)
     elif traits.kind == "cpu" or length <= _SHORT_AXIS:
         chunk = _LONGEST_CHUNK
     else:
@@ -115,7 +125,7 @@ def scan(x: Node, axis: int, reducer: Reducer, dtype: DType, include_initial: bo
     chunks = ceil_divide(length, chunk)
 
     carries = source
-    if chunks > 1:  # Nothing follows the last chunk, so only whole ones need a total.
+    if chunks > 1 and not is_shared:  # Nothing follows the last chunk, so it needs no total.
         whole = Layout(
             (outer, chunks - 1, chunk, columns), (length * columns, chunk * columns, columns, 1)
         )
@@ -128,6 +138,8 @@ def scan(x: Node, axis: int, reducer: Reducer, dtype: DType, include_initial: bo
     if in_teams:
         team = min(power_of_two_above(ceil_divide(length, run)), GROUP)
         launch(kernel, (pieces * team,), (GROUP,), *arguments, team.bit_length() - 1)
+    elif is_shared:
+        launch(kernel, (columns, pieces), (GROUP // _SHARED_CHUNKS, chunks), *arguments, columns)
     else:
         group = plain_group(kernel)
         width = min(power_of_two_above(columns), group)
@@ -157,7 +169,7 @@ def _lengthened(x: Node, axis: int, extra: int) -> tuple[int, ...]:
 
 @cache
 def _kernel(
-    device: Device, source: DType, reducer: Reducer, result: DType, in_teams: bool
+    device: Device, source: DType, reducer: Reducer, result: DType, in_teams: bool, is_shared: bool
 ) -> Kernel:
     (state,) = reducer.dtypes
     return load_kernel(
@@ -174,6 +186,7 @@ def _kernel(
         load=convert(from_memory("element", source), source, state),
         store=to_memory("value", result),
         in_teams=int(in_teams),
+        finds_carries=int(is_shared),
         group=GROUP,
         run=_RUNS[state.itemsize],
     )
