@@ -21,18 +21,14 @@ def has_short_rows(traits: Traits, work: Work, only: Pass) -> bool:
 
 
 def lower_short_rows(draft: Draft, work: Work, only: Pass) -> None:
-    main = max(work.accesses(), key=work.reach)
     (run,) = work.collapse(work.reduced)
     work.lengths[run.axis], work.reduced = run.length, []
     for fold in only.folds:
         fold.loop_axis = run.axis
-    axes = [axis for axis in work.kept if work.lengths[axis] > 1]
-    read, written = (in_memory_order(axes, access) for access in (main, work.stores[0].target))
-    if draft.traits.kind == "cpu" and read[-1] != written[-1]:  # Transpose the smaller array.
-        stores = [
-            Store(Access(draft.allocate(work.size(axes), x.dtype), dense_strides(work, read)), x)
-            for x in only.folds
-        ]
+    if draft.traits.kind == "cpu" and _transposes(work):  # Transpose the smaller array.
+        strides = dense_strides(work, in_memory_order(work.kept, _main(work)))
+        size = work.size(work.kept)
+        stores = [Store(Access(draft.allocate(size, x.dtype), strides), x) for x in only.folds]
         lower_elementwise(draft, replace(work, stores=stores))
         for result, term in stores:
             work.replace(term, result)
@@ -40,11 +36,23 @@ def lower_short_rows(draft: Draft, work: Work, only: Pass) -> None:
 
 
 def _longest(traits: Traits, work: Work) -> int:
-    """The length up to which a loop is faster than `reduce.cl`."""
-    if traits.kind == "gpu":
-        return 0
-    main = max(work.accesses(), key=work.reach)
+    """The length up to which a loop is faster than `reduce.cl`, which wants long runs of memory."""
+    main = _main(work)
     columns = work.collapse(in_memory_order(work.kept, main))[-1]
+    is_across = abs(main.stride(columns.axis)) == 1
+    is_wide = columns.length >= 64
+    if traits.kind == "gpu":
+        return 32 if is_across and (not is_wide or _transposes(work)) else 0
     if traits.cpu_team == 1:  # Its compiler vectorises only innermost loops.
         return 16 if columns.length < NARROW_ON_CPU else 0
-    return 16 if abs(main.stride(columns.axis)) == 1 and columns.length >= 64 else 63
+    return 16 if is_across and is_wide else 63
+
+
+def _main(work: Work) -> Access:
+    return max(work.accesses(), key=work.reach)
+
+
+def _transposes(work: Work) -> bool:
+    axes = [axis for axis in work.kept if work.lengths[axis] > 1]
+    read, written = (in_memory_order(axes, x) for x in (_main(work), work.stores[0].target))
+    return read[-1] != written[-1]
