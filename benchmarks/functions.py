@@ -226,7 +226,8 @@ def _cases(side: int, row_of: Callable[[str], Row]) -> Iterator[Case]:
             yield _case(row_of(call.name), call, side, layout)
     for name in FACTORISATIONS:
         yield factorisation(small, name, (_SMALL_SIDE, _SMALL_SIDE))
-        for shape in ((2048, 2048), (side**2 // 64, 8, 8)):
+        # The GPU peers factor one matrix of a batch at a time in `qr`, which would take minutes.
+        for shape in ((2048, 2048), (4096 if name == "qr" else side**2 // 64, 8, 8)):
             yield factorisation(row_of(name), name, shape)
     for name in _ON_HOST.split():
         run = attrgetter(f"linalg.{name}")
