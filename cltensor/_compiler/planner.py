@@ -9,7 +9,7 @@ from cltensor._compiler.graph import Matmul
 from cltensor._compiler.matmul import lower_matmul
 from cltensor._compiler.plan import Draft, Plan
 from cltensor._compiler.reduction import TINY, lower_reduction
-from cltensor._compiler.siblings import merge_siblings
+from cltensor._compiler.siblings import SMALL, merge_siblings
 from cltensor._compiler.sketch import Entry
 from cltensor._compiler.terms import Product, Work
 from cltensor._compiler.values import Graph, rebuild
@@ -21,6 +21,8 @@ from cltensor._runtime.programs import program_count
 PROGRAM_BUDGET = 1000
 #: A tiny expression runs this often as single operations before it earns a kernel of its own.
 _UNFUSED_RUNS = 2
+#: So many small results, as of an optimiser's step, then earn kernels that compute several.
+_MANY_SMALL = 16
 _MOST_OPERATIONS = 128
 #: Past the budget, values up to this size also share their kernels among all layouts.
 _SMALL = 1 << 17
@@ -52,7 +54,8 @@ def _plan(key: PlanKey, traits: Traits, is_hot: bool) -> Plan:
     if program_count() >= PROGRAM_BUDGET and draft.needs_compiling() and _may_unfuse(graph):
         is_large = any(value.size > _SMALL for value in graph.values)
         graph, draft = _draft(key, traits, 1, is_generic=not is_large)
-    return _accept(graph, draft, None)
+    may_join = not is_hot and sum(v.size <= SMALL for v in graph.roots) >= _MANY_SMALL
+    return _accept(graph, draft, _UNFUSED_RUNS if may_join else None)
 
 
 def _may_unfuse(graph: Graph) -> bool:
