@@ -22,6 +22,7 @@ from cltensor._ops.fourier.transforms import RealSide, transform
 from cltensor._ops.views import coordinate
 from cltensor._runtime.selection import DeviceLike, check_dtype, default_real, resolve_device
 from cltensor._tensor import Tensor, TensorLike, wrap
+from cltensor._tensor.memoise import memoised
 
 __all__ = [
     "fft",
@@ -169,11 +170,13 @@ def rfftfreq(
     return wrap(_frequencies(n, n // 2 + 1, n + 1, d, dtype, device))
 
 
+@memoised
 def fftshift(x: TensorLike, /, axes: int | Sequence[int] | None = None) -> Tensor:
     """`x` rolled so that the zero frequency is in the middle of `axes`, or of all axes."""
     return _shift(x, axes, 1)
 
 
+@memoised
 def ifftshift(x: TensorLike, /, axes: int | Sequence[int] | None = None) -> Tensor:
     """The inverse of `fftshift`. The two differ along axes of odd length."""
     return _shift(x, axes, -1)

@@ -18,6 +18,7 @@ from cltensor._runtime.selection import DeviceLike, check_dtype, default_real, r
 from cltensor._tensor import Tensor, TensorLike, wrap
 from cltensor._tensor.conversion import check_keeps_imaginary, device_within, from_data
 from cltensor._tensor.dlpack import import_to_host
+from cltensor._tensor.memoise import memoised
 
 __all__ = [
     "arange",
@@ -299,11 +300,13 @@ def ones_like(
     return full_like(x, 1, dtype, order, shape=shape, device=device)
 
 
+@memoised
 def tril(x: TensorLike, /, k: int = 0) -> Tensor:
     """Each matrix of `x` with zeros above the diagonal that is `k` places above the main one."""
     return wrap(patterns.triangle(node_of(x), operator.index(k), is_lower=True))
 
 
+@memoised
 def triu(x: TensorLike, /, k: int = 0) -> Tensor:
     """Each matrix of `x` with zeros below the diagonal that is `k` places above the main one."""
     return wrap(patterns.triangle(node_of(x), operator.index(k), is_lower=False))

@@ -12,10 +12,12 @@ from cltensor._ops.indexing import gather
 from cltensor._ops.indexing import repeat as repeating
 from cltensor._tensor import Tensor, TensorLike, as_node, as_tensor, wrap
 from cltensor._tensor.indexing import index_along
+from cltensor._tensor.memoise import memoised
 
 __all__ = ["repeat", "take", "take_along_axis"]
 
 
+@memoised
 def repeat(x: TensorLike, /, repeats: TensorLike, axis: int | None = None) -> Tensor:
     """`x` with each slice along `axis`, or each element if `axis` is None, `repeats` times over.
 
@@ -29,6 +31,7 @@ def repeat(x: TensorLike, /, repeats: TensorLike, axis: int | None = None) -> Te
     return wrap(repeating.repeat(node, counts, axis))
 
 
+@memoised
 def take(
     x: TensorLike,
     /,
@@ -51,6 +54,7 @@ def take(
     return deliver(gather.take(node, index, axis, is_checked=is_checked), out)
 
 
+@memoised
 def take_along_axis(x: TensorLike, indices: TensorLike, /, axis: int | None = -1) -> Tensor:
     """For each row of `x` along `axis`, the elements that the same row of `indices` chooses.
 

@@ -6,6 +6,7 @@ from cltensor._api.arguments import deliver, node_pair, tensor
 from cltensor._ops import contract
 from cltensor._ops.matmul import matmul as multiply_matrices
 from cltensor._tensor import Tensor, TensorLike, wrap
+from cltensor._tensor.memoise import memoised
 
 __all__ = ["matmul", "matrix_transpose", "tensordot", "vecdot"]
 
@@ -31,6 +32,7 @@ def tensordot(
     return wrap(contract.tensordot(*node_pair(x1, x2), axes))
 
 
+@memoised
 def vecdot(x1: TensorLike, x2: TensorLike, /, *, axis: int = -1) -> Tensor:
     """The sum of `conj(x1) * x2` along `axis`. The other axes broadcast."""
     return wrap(contract.vecdot(*node_pair(x1, x2), axis))

@@ -24,6 +24,7 @@ from cltensor._core.slicing import along, slice_layout
 from cltensor._ops import elementwise, rearrange, views
 from cltensor._ops.concatenate import concatenate, concatenate_in_memory_order
 from cltensor._tensor import Tensor, TensorLike, wrap
+from cltensor._tensor.memoise import memoised
 
 __all__ = [
     "broadcast_arrays",
@@ -61,6 +62,7 @@ def broadcast_to(x: TensorLike, /, shape: ShapeLike) -> Tensor:
     return x._viewed(x._layout.broadcast(check_shape(shape)), is_writable=False)
 
 
+@memoised
 def concat(
     arrays: Iterable[TensorLike],
     /,
@@ -141,6 +143,7 @@ def reshape(
     return wrap(elementwise.copy(x._read()))._viewed(contiguous(shape))
 
 
+@memoised
 def roll(x: TensorLike, /, shift: int | Sequence[int], axis: Axes = None) -> Tensor:
     """`x` with its elements moved `shift` places along `axis`; those that fall off come back round.
 
@@ -175,6 +178,7 @@ def squeeze(x: TensorLike, /, axis: Axes = None) -> Tensor:
     return x._viewed(_with_axes(layout, [a for a in range(len(layout.shape)) if a not in dropped]))
 
 
+@memoised
 def stack(
     arrays: Iterable[TensorLike],
     /,
@@ -187,6 +191,7 @@ def stack(
     return deliver(rearrange.stack(_pieces(arrays, dtype), axis), out)
 
 
+@memoised
 def tile(x: TensorLike, repetitions: ShapeLike, /) -> Tensor:
     """`x` repeated whole along each axis. The shape and `repetitions` are matched from the end."""
     return wrap(rearrange.tile(node_of(x), check_shape(repetitions)))

@@ -12,10 +12,12 @@ from cltensor._ops.primitives import WHERE
 from cltensor._ops.sorting.search import comparable, search
 from cltensor._tensor import Tensor, TensorLike, as_node, as_operand, as_tensor, mapped, wrap
 from cltensor._tensor.indexing import index_along
+from cltensor._tensor.memoise import memoised
 
 __all__ = ["argmax", "argmin", "count_nonzero", "nonzero", "searchsorted", "where"]
 
 
+@memoised
 def argmax(
     x: TensorLike, /, axis: int | None = None, out: Tensor | None = None, *, keepdims: bool = False
 ) -> Tensor:
@@ -23,6 +25,7 @@ def argmax(
     return deliver(reduce.extreme_index(node_of(x), axis, keepdims, is_max=True), out)
 
 
+@memoised
 def argmin(
     x: TensorLike, /, axis: int | None = None, out: Tensor | None = None, *, keepdims: bool = False
 ) -> Tensor:
@@ -30,6 +33,7 @@ def argmin(
     return deliver(reduce.extreme_index(node_of(x), axis, keepdims, is_max=False), out)
 
 
+@memoised
 def count_nonzero(x: TensorLike, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     """How many elements along `axis` are not zero. NaN is not zero."""
     return wrap(finding.count_nonzero(node_of(x), axis, keepdims))

@@ -30,6 +30,7 @@ from cltensor._ops.views import reshape
 from cltensor._runtime.selection import check_dtype, default_real
 from cltensor._tensor import Tensor, TensorLike
 from cltensor._tensor.conversion import check_keeps_imaginary, from_data
+from cltensor._tensor.memoise import memoised
 
 __all__ = ["cumulative_prod", "cumulative_sum", "max", "mean", "min", "prod", "std", "sum", "var"]
 
@@ -63,6 +64,7 @@ def cumulative_sum(
     return deliver(_cumulative(node_of(x), axis, dtype, include_initial, is_product=False), out)
 
 
+@memoised
 def max(
     x: TensorLike,
     /,
@@ -76,6 +78,7 @@ def max(
     return deliver(_extreme(node_of(x), axis, keepdims, initial, where, is_max=True), out)
 
 
+@memoised
 def mean(
     x: TensorLike,
     /,
@@ -95,6 +98,7 @@ def mean(
     return deliver(result if dtype is None else cast(result, node.dtype), out)
 
 
+@memoised
 def min(
     x: TensorLike,
     /,
@@ -108,6 +112,7 @@ def min(
     return deliver(_extreme(node_of(x), axis, keepdims, initial, where, is_max=False), out)
 
 
+@memoised
 def prod(
     x: TensorLike,
     /,
@@ -122,6 +127,7 @@ def prod(
     return deliver(_total(node_of(x), axis, dtype, keepdims, initial, where, True), out)
 
 
+@memoised
 def std(
     x: TensorLike,
     /,
@@ -140,6 +146,7 @@ def std(
     return deliver(cast(root, reduce.statistic_dtype(node)), out)
 
 
+@memoised
 def sum(
     x: TensorLike,
     /,
@@ -154,6 +161,7 @@ def sum(
     return deliver(_total(node_of(x), axis, dtype, keepdims, initial, where, False), out)
 
 
+@memoised
 def var(
     x: TensorLike,
     /,

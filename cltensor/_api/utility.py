@@ -13,10 +13,12 @@ from cltensor._ops.ordering import in_memory_order
 from cltensor._ops.primitives import NOT_EQUAL, SUBTRACT
 from cltensor._ops.views import broadcast, select
 from cltensor._tensor import Tensor, TensorLike, as_node, wrap
+from cltensor._tensor.memoise import memoised
 
 __all__ = ["all", "any", "diff"]
 
 
+@memoised
 def all(
     x: TensorLike,
     /,
@@ -30,6 +32,7 @@ def all(
     return deliver(reduce.every(masked(node_of(x), where, True), axis, keepdims, True), out)
 
 
+@memoised
 def any(
     x: TensorLike,
     /,
@@ -43,6 +46,7 @@ def any(
     return deliver(reduce.every(masked(node_of(x), where, False), axis, keepdims, False), out)
 
 
+@memoised
 def diff(
     x: TensorLike,
     /,

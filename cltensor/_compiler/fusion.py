@@ -61,13 +61,13 @@ class _Planner:
     def visit(self, value: Value) -> None:
         uses = list(self.uses[value])
         must_store = value.is_root or (
-            value.is_wanted and not value.is_free and not value.is_expanded
+            value.is_wanted and not (value.is_inner or value.is_free or value.is_expanded)
         )
         if value.op is WRITE:
             self._write(value)
         elif value in self.addressed or not self._inline(value, uses, must_store):
             self._store(value)
-        if value.is_wanted and value.storage is None and value.op is not WRITE:
+        if value.is_wanted and (value.storage is None or value.is_inner) and value.op is not WRITE:
             for operand in value.value_operands:  # It stays recorded, and so needs these later.
                 operand.is_wanted = True
 

@@ -72,6 +72,18 @@ class Matmul(NamedTuple):
     is_transposed: bool = False
 
 
+#: An operation, its result's shape and dtype, and where its operands are: from 0 up among those of
+#: the subgraph's node, and from -1 down among the steps, counted from the first.
+Step: TypeAlias = tuple[Any, Shape, DType, tuple[int, ...]]
+
+
+class Subgraph:
+    """Several operations recorded as one node, whose value is that of the last."""
+
+    def __init__(self, steps: tuple[Step, ...]) -> None:
+        self.steps = steps
+
+
 class Marker:
     """An operation that has no parameters."""
 
@@ -90,7 +102,7 @@ ADDRESS = Marker("address")
 WRITE = Marker("write")
 
 #: A `Signature` is elementwise, and a `Layout` is a view of an operand that is not itself a view.
-Operation: TypeAlias = Signature | Layout | Reduce | Concatenate | Matmul | Marker
+Operation: TypeAlias = Signature | Layout | Reduce | Concatenate | Matmul | Subgraph | Marker
 
 
 class Node:

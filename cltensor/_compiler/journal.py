@@ -11,7 +11,7 @@ Values may be complex on the way. The gradient of `x + iy` is `dL/dx + i dL/dy`.
 import functools
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple, ParamSpec, TypeAlias, TypeVar
 from weakref import ref
@@ -220,9 +220,13 @@ def noted(result: Result, inputs: Sequence[Node], rule: Callable[[Result], Pullb
     return result
 
 
-@contextmanager
-def overwriting(base: Node, value: Node, pullback: Pullback) -> Iterator[None]:
+def overwriting(base: Node, value: Node, pullback: Pullback) -> AbstractContextManager[None]:
     """Notes that this block changes `base` in place, using `value`; see `Step.is_in_place`."""
+    return _noting_write(base, value, pullback) if journals else nullcontext()
+
+
+@contextmanager
+def _noting_write(base: Node, value: Node, pullback: Pullback) -> Iterator[None]:
     watchers = _watchers((base, value)) if base.dtype.kind in "fc" else []
     with paused():
         yield

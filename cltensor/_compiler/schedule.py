@@ -166,14 +166,14 @@ def _lighten(node: Node) -> None:
             evaluate([node])
             return
         is_spent = node.weight >= SPENT
-        node.weight = len(Sketch((node,)).entries)
+        node.weight = len(Sketch((node,)).operations())
         if node.weight <= MAX_WEIGHT and not is_spent:
             return
         for operand in node.operands:
             if type(operand) is Node and (base := locate(operand)[0]).weight > MAX_WEIGHT // 8:
                 evaluate_if_worthwhile(base)
                 if base.op is not None:
-                    base.weight = len(Sketch((base,)).entries)
+                    base.weight = len(Sketch((base,)).operations())
                     if base.weight > MAX_WEIGHT // 2:
                         evaluate([base])
-        node.weight = len(Sketch((node,)).entries)
+        node.weight = len(Sketch((node,)).operations())

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from sys import getrefcount
 from typing import Any, TypeAlias
 
-from cltensor._compiler.graph import Node
+from cltensor._compiler.graph import Node, Subgraph
 from cltensor._core.layout import Layout
 
 #: An offset's alignment, in elements, beyond which no kernel cares.
@@ -38,6 +38,13 @@ class Sketch:
         self.numbers: list[Any] = []
         self._seen: dict[Any, int] = {}
         self.roots = tuple([self._visit(root) for root in roots])
+
+    def operations(self) -> list[Any]:
+        """That of each entry, with the steps of a subgraph in its place. `None` is an input."""
+        found = []
+        for op, *_ in self.entries:
+            found += [step[0] for step in op.steps] if type(op) is Subgraph else [op]
+        return found
 
     def reference_counts(self) -> tuple[int, ...]:
         """How many references each pending node has, plus `LIST_REFERENCES`.

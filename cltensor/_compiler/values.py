@@ -1,11 +1,12 @@
 """The planner's picture of a graph, rebuilt from a sketch alone so that its plan can be reused."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from itertools import count
 from math import gcd, prod
 from typing import Any, NamedTuple
 
-from cltensor._compiler.graph import ADDRESS, POSITION, Matmul, Reduce
+from cltensor._compiler.graph import ADDRESS, POSITION, Matmul, Reduce, Subgraph
 from cltensor._compiler.primitive import Signature
 from cltensor._compiler.sketch import LIST_REFERENCES, MAX_ALIGNMENT, NUMBER, Entry
 from cltensor._compiler.terms import Storage
@@ -29,6 +30,8 @@ class Value:
     #: Whether something outside this graph refers to it.
     is_wanted: bool = False
     is_root: bool = False
+    #: Whether it is a step on the way to a subgraph's result, and so has no node to be kept in.
+    is_inner: bool = False
     size: int = field(init=False)
     #: The size of the largest array that it is computed from.
     source_size: int = field(init=False)
@@ -98,11 +101,16 @@ def rebuild(
     by_entry: list[Value] = []
     pending: list[Value] = []
     slots, numbers = count(), count()
+    inside: Counter[Value | int] = Counter()
     for op, shape, dtype, detail in entries:
         if op is not None:
-            operands = [next(numbers) if at == NUMBER else by_entry[at] for at in detail]
-            pending.append(Value(op, shape, dtype, list(operands)))
-            values.append(pending[-1])
+            operands: list[Value | int] = [
+                next(numbers) if at == NUMBER else by_entry[at] for at in detail
+            ]
+            inside.update(operands)
+            is_many = type(op) is Subgraph
+            values += _expanded(op, operands) if is_many else [Value(op, shape, dtype, operands)]
+            pending.append(values[-1])
         elif detail is None:
             values.append(Value(None, shape, dtype, [], Storage(next(slots), dtype)))
         else:
@@ -112,11 +120,15 @@ def rebuild(
             values.append(Value(Layout(shape, strides), shape, dtype, [values[-1]]))
         by_entry.append(values[-1])
 
-    outside = {value: n - LIST_REFERENCES for value, n in zip(pending, references, strict=True)}
-    for value in pending:
-        for operand in value.value_operands:
-            if operand in outside:
-                outside[operand] -= 1
-    for value in pending:
-        value.is_wanted = outside[value] > 0
+    for value, total in zip(pending, references, strict=True):
+        value.is_wanted = total - LIST_REFERENCES > inside[value]
     return Graph(values, pending, [by_entry[at] for at in roots], next(slots), next(numbers))
+
+
+def _expanded(subgraph: Subgraph, given: "list[Value | int]") -> list[Value]:
+    values: list[Value] = []
+    for op, shape, dtype, positions in subgraph.steps:
+        operands = [given[at] if at >= 0 else values[-1 - at] for at in positions]
+        values.append(Value(op, shape, dtype, operands, is_inner=True))
+    values[-1].is_inner = False
+    return values

@@ -68,7 +68,9 @@ def overwrite(cell: Cell, layout: Layout, value: Node, passing: Node | None = No
         [Node(WRITE, (view(base, layout), value), layout.shape, base.dtype, base.device, 0)]
     )
     references = list(sketch.reference_counts())
-    is_cheap = all(isinstance(node.op, Signature | Layout) for node in sketch.pending[:-1])
+    is_cheap = passing is not None and all(
+        isinstance(op, Signature | Layout | None) for op in sketch.operations()[:-1]
+    )
     for index, node in enumerate(sketch.pending):
         if node is value or (node is passing and is_cheap and layout.size >= LARGE):
             references[index] = 0

@@ -22,9 +22,7 @@ class Layout(NamedTuple):
     @property
     def distinct_size(self) -> int:
         """How many different elements the layout reaches."""
-        return prod(
-            n for n, stride in zip(self.shape, self.strides, strict=True) if stride or not n
-        )
+        return _distinct_size(self.shape, self.strides)
 
     @property
     def is_contiguous(self) -> bool:
@@ -96,6 +94,11 @@ def compose(inner: Layout, outer: Layout) -> Layout | None:
         return None
     offset = inner.offset + sum(digit * run[1] for digit, run in zip(start, runs, strict=True))
     return Layout(outer.shape, tuple(strides), offset)
+
+
+@lru_cache(4096)
+def _distinct_size(shape: Shape, strides: tuple[int, ...]) -> int:
+    return prod(n for n, stride in zip(shape, strides, strict=True) if stride or not n)
 
 
 @lru_cache(4096)

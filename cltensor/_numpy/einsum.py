@@ -22,6 +22,7 @@ from cltensor._ops.reduce import total
 from cltensor._ops.views import permute, reshape
 from cltensor._runtime.selection import check_dtype
 from cltensor._tensor import Tensor, wrap
+from cltensor._tensor.memoise import memoised
 
 __all__ = ["einsum"]
 
@@ -43,6 +44,7 @@ class _Plan(NamedTuple):
     steps: list[tuple[int, ...]]
 
 
+@memoised
 def einsum(
     *operands: Any,
     out: Tensor | None = None,

@@ -26,6 +26,7 @@ from cltensor._ops.elementwise import apply, call, complex_from_parts
 from cltensor._ops.primitives import EXP, ROUND, SIGN
 from cltensor._runtime.selection import default_real
 from cltensor._tensor import Tensor, TensorLike, as_tensor, mapped, wrap
+from cltensor._tensor.memoise import memoised
 
 __all__ = [
     "allclose",
@@ -104,6 +105,7 @@ def cbrt(x: Tensor, /) -> Tensor:
 
 
 @Unary
+@memoised
 def deg2rad(x: Tensor, /) -> Tensor:
     """Each angle in degrees as one in radians."""
     return _in_one_rounding("deg2rad", x)
@@ -134,6 +136,7 @@ def fabs(x: Tensor, /) -> Tensor:
 
 
 @Unary
+@memoised
 def rad2deg(x: Tensor, /) -> Tensor:
     """Each angle in radians as one in degrees."""
     return _in_one_rounding("rad2deg", x)
@@ -150,18 +153,21 @@ radians = deg2rad
 
 
 @Binary
+@memoised
 def fmax(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """The larger of each pair; if only one is NaN, the other."""
     return maximum(*_without_lone_nans(x1, x2))
 
 
 @Binary
+@memoised
 def fmin(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """The smaller of each pair; if only one is NaN, the other."""
     return minimum(*_without_lone_nans(x1, x2))
 
 
 @Binary
+@memoised
 def fmod(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """The remainder of `x1 / x2` that has the sign of `x1`, as in C."""
     a, b = promoted(x1, x2)
@@ -184,6 +190,7 @@ def lcm(x1: TensorLike, x2: TensorLike, /) -> Tensor:
 
 
 @Binary
+@memoised
 def heaviside(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """0 where `x1` is negative, 1 where it is positive, and `x2` where it is zero."""
     x, at_zero = promoted(x1, x2, at_least=0.0)
@@ -203,11 +210,13 @@ def modf(x: TensorLike, /) -> tuple[Tensor, Tensor]:
     return copysign(where(isinf(x), 0, x - whole), x), whole
 
 
+@memoised
 def angle(z: TensorLike, deg: bool = False) -> Tensor:
     """The argument of each complex number, from -pi to pi, or in degrees with `deg`."""
     return _in_one_rounding("angle", z, deg=deg)
 
 
+@memoised
 def sinc(x: TensorLike) -> Tensor:
     """`sin(pi * x) / (pi * x)`, and 1 at 0."""
     return _in_one_rounding("sinc", floating(x))
@@ -233,6 +242,7 @@ def isposinf(x: TensorLike, out: Tensor | None = None) -> Tensor:
     return store(isinf(x) & (tensor(x) > 0), out)
 
 
+@memoised
 def nan_to_num(
     x: TensorLike,
     copy: bool = True,
@@ -261,6 +271,7 @@ def nan_to_num(
     return store(result, None if copy else x)
 
 
+@memoised
 def isclose(
     a: TensorLike,
     b: TensorLike,
@@ -293,6 +304,7 @@ def array_equal(a1: TensorLike, a2: TensorLike, equal_nan: bool = False) -> bool
     return bool(((a == b) | (isnan(a) & isnan(b)) if equal_nan else a == b).all())
 
 
+@memoised
 def select(
     condlist: Sequence[TensorLike], choicelist: Sequence[TensorLike], default: TensorLike = 0
 ) -> Tensor:
@@ -330,7 +342,20 @@ def interp(
     dtype = default_real(x.device)
     x, knots, _ = promoted(x, knots, zeros_like(x, dtype))
     values, _ = promoted(values, x)
-    before = (searchsorted(knots, x, "right") - 1).clip(0)
+    return _interpolated(x, knots, values, searchsorted(knots, x, "right"), left, right)
+
+
+@memoised
+def _interpolated(
+    x: Tensor,
+    knots: Tensor,
+    values: Tensor,
+    passed: Tensor,
+    left: complex | None,
+    right: complex | None,
+) -> Tensor:
+    """`passed` is how many of the knots each element has reached."""
+    before = (passed - 1).clip(0)
     after = (before + 1).clip(None, len(knots) - 1)
     start, first = knots[before], values[before]
     is_between = (x > start) & (after > before)
@@ -340,6 +365,7 @@ def interp(
     return result if right is None else where(x > knots[-1], right, result)
 
 
+@memoised
 def polyval(p: TensorLike, x: TensorLike) -> Tensor:
     """The polynomial with the coefficients `p`, highest power first, at `x`."""
     coefficients, x = tensors((p, x))

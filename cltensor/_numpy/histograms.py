@@ -17,6 +17,7 @@ from cltensor._ops.indexing.nonzero import read_size
 from cltensor._ops.indexing.tally import tally
 from cltensor._runtime.selection import default_real
 from cltensor._tensor import Tensor, TensorLike, as_tensor, wrap
+from cltensor._tensor.memoise import memoised
 
 __all__ = ["bincount", "histogram", "histogram2d", "histogram_bin_edges"]
 
@@ -45,6 +46,7 @@ def bincount(x: TensorLike, /, weights: "TensorLike | None" = None, minlength: i
     return _totals(x, length, weights.astype(dtype, copy=False))
 
 
+@memoised
 def histogram_bin_edges(
     a: TensorLike, bins: TensorLike = 10, range: tuple[float, float] | None = None
 ) -> Tensor:

@@ -13,6 +13,7 @@ from cltensor._core.slicing import along
 from cltensor._numpy.shapes import atleast_1d, atleast_2d, atleast_3d
 from cltensor._ops.ordering import restored, shared_order
 from cltensor._tensor import Tensor, TensorLike, wrap
+from cltensor._tensor.memoise import memoised
 
 __all__ = [
     "append",
@@ -31,22 +32,26 @@ __all__ = [
 Cuts: TypeAlias = "int | Sequence[int] | Tensor"
 
 
+@memoised
 def hstack(tup: Iterable[TensorLike], *, dtype: DType | None = None) -> Tensor:
     """Tensors joined along their second axis, or vectors end to end."""
     pieces = [atleast_1d(x) for x in tensors(tup)]
     return concat(pieces, int(bool(pieces) and pieces[0].ndim > 1), dtype=dtype)
 
 
+@memoised
 def vstack(tup: Iterable[TensorLike], *, dtype: DType | None = None) -> Tensor:
     """Tensors joined along their first axis, where a vector is one row."""
     return concat(map(atleast_2d, tensors(tup)), 0, dtype=dtype)
 
 
+@memoised
 def dstack(tup: Iterable[TensorLike]) -> Tensor:
     """Tensors joined along their third axis, after `atleast_3d`."""
     return concat(map(atleast_3d, tensors(tup)), 2)
 
 
+@memoised
 def column_stack(tup: Iterable[TensorLike]) -> Tensor:
     """Tensors joined along their second axis, where a vector is one column."""
     return concat([x if x.ndim > 1 else x.reshape(x.size, 1) for x in tensors(tup)], 1)

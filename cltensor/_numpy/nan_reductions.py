@@ -12,6 +12,7 @@ from cltensor._numpy.common import guarded
 from cltensor._numpy.statistics import cumprod, cumsum
 from cltensor._ops.reduce import extreme_number
 from cltensor._tensor import Tensor, TensorLike, wrap
+from cltensor._tensor.memoise import memoised
 
 __all__ = [
     "nanargmax",
@@ -28,11 +29,13 @@ __all__ = [
 ]
 
 
+@memoised
 def nansum(a: TensorLike, *args: Any, **kwargs: Any) -> Tensor:
     """`sum`, with NaN as zero."""
     return statistics.sum(_replaced(a, 0), *args, **kwargs)
 
 
+@memoised
 def nanprod(a: TensorLike, *args: Any, **kwargs: Any) -> Tensor:
     """`prod`, with NaN as one."""
     return statistics.prod(_replaced(a, 1), *args, **kwargs)
@@ -48,24 +51,28 @@ def nancumprod(a: TensorLike, *args: Any, **kwargs: Any) -> Tensor:
     return cumprod(_replaced(a, 1), *args, **kwargs)
 
 
+@memoised
 def nanmean(a: TensorLike, *args: Any, where: TensorLike = True, **kwargs: Any) -> Tensor:
     """`mean` of the elements that are not NaN; NaN if there are none."""
     x = tensor(a)
     return statistics.mean(x, *args, where=_counted(x, where), **kwargs)
 
 
+@memoised
 def nanvar(a: TensorLike, *args: Any, where: TensorLike = True, **kwargs: Any) -> Tensor:
     """`var` of the elements that are not NaN; NaN if there are none."""
     x = tensor(a)
     return statistics.var(x, *args, where=_counted(x, where), **kwargs)
 
 
+@memoised
 def nanstd(a: TensorLike, *args: Any, where: TensorLike = True, **kwargs: Any) -> Tensor:
     """`std` of the elements that are not NaN; NaN if there are none."""
     x = tensor(a)
     return statistics.std(x, *args, where=_counted(x, where), **kwargs)
 
 
+@memoised
 def nanmax(
     a: TensorLike,
     axis: Axes = None,
@@ -78,6 +85,7 @@ def nanmax(
     return store(_extreme(statistics.max, -inf, tensor(a), axis, keepdims, initial, where), out)
 
 
+@memoised
 def nanmin(
     a: TensorLike,
     axis: Axes = None,
@@ -90,6 +98,7 @@ def nanmin(
     return store(_extreme(statistics.min, inf, tensor(a), axis, keepdims, initial, where), out)
 
 
+@memoised
 def nanargmax(
     a: TensorLike, axis: int | None = None, out: Tensor | None = None, *, keepdims: bool = False
 ) -> Tensor:
@@ -97,6 +106,7 @@ def nanargmax(
     return store(_extreme_index(searching.argmax, -inf, tensor(a), axis, keepdims), out)
 
 
+@memoised
 def nanargmin(
     a: TensorLike, axis: int | None = None, out: Tensor | None = None, *, keepdims: bool = False
 ) -> Tensor:

@@ -21,6 +21,7 @@ from cltensor._ops.primitives import ADD, LESS, WHERE
 from cltensor._ops.rearrange import copies_rather_than_gathers
 from cltensor._ops.views import coordinate, positions
 from cltensor._tensor import Tensor, TensorLike, wrap
+from cltensor._tensor.memoise import memoised
 
 __all__ = ["pad"]
 
@@ -43,6 +44,7 @@ _SOURCES = {
 }
 
 
+@memoised
 def pad(
     array: TensorLike,
     pad_width: Any,

@@ -11,6 +11,7 @@ from cltensor._numpy.common import extra
 from cltensor._numpy.padding import pad, sliding_window_view
 from cltensor._numpy.shapes import atleast_1d, diagonal
 from cltensor._tensor import Tensor, TensorLike
+from cltensor._tensor.memoise import memoised
 
 __all__ = ["convolve", "correlate", "cross", "dot", "inner", "kron", "outer", "trace", "vdot"]
 
@@ -31,23 +32,27 @@ def inner(a: TensorLike, b: TensorLike, /) -> Tensor:
     return tensordot(a, b, ([-1], [-1])) if a.ndim and b.ndim else a * b
 
 
+@memoised
 def vdot(a: TensorLike, b: TensorLike, /) -> Tensor:
     """The sum of `conj(a) * b`, both flattened."""
     a, b = tensors((a, b))
     return vecdot(a.reshape(-1), b.reshape(-1))
 
 
+@memoised
 def outer(a: TensorLike, b: TensorLike, out: Tensor | None = None) -> Tensor:
     """The matrix of products `a[i] * b[j]`, both flattened."""
     a, b = tensors((a, b))
     return store(linalg.outer(a.reshape(-1), b.reshape(-1)), out)
 
 
+@memoised
 def kron(a: TensorLike, b: TensorLike) -> Tensor:
     """The Kronecker product: a block `a[i, j] * b` for each element of `a`."""
     return extra("kron", *tensors((a, b)))  # type: ignore[no-any-return]
 
 
+@memoised
 def cross(
     a: TensorLike,
     b: TensorLike,
@@ -62,6 +67,7 @@ def cross(
     return moveaxis(linalg.cross(moveaxis(a, axisa, -1), moveaxis(b, axisb, -1)), -1, axisc)
 
 
+@memoised
 def trace(
     a: TensorLike,
     offset: int = 0,
@@ -74,6 +80,7 @@ def trace(
     return diagonal(a, offset, axis1, axis2).sum(-1, dtype, out)
 
 
+@memoised
 def correlate(a: TensorLike, v: TensorLike, mode: Overlap = "valid") -> Tensor:
     """The sums of `a[n + k] * conj(v[n])` of two vectors, for each shift `k`.
 

@@ -20,6 +20,7 @@ from cltensor._ops.sorting.sort import sort_rows
 from cltensor._ops.views import reshape
 from cltensor._runtime.selection import default_real
 from cltensor._tensor import Tensor, TensorLike, as_tensor, wrap
+from cltensor._tensor.memoise import memoised
 
 __all__ = ["median", "nanmedian", "nanpercentile", "nanquantile", "percentile", "quantile"]
 
@@ -113,7 +114,7 @@ def nanpercentile(
 def _quantiles(
     a: TensorLike, q: Any, whole: int, axis: Axes, method: str, keepdims: bool, skips_nan: bool
 ) -> Tensor:
-    """`q` is out of `whole`. Positions are NumPy arrays for as long as the host knows them."""
+    """`q` is out of `whole`."""
     x = as_tensor(a, device_for((a, q)))
     if method not in _METHODS:
         raise ValueError(f"method must be one of {', '.join(_METHODS)}, not {method!r}")
@@ -129,10 +130,18 @@ def _quantiles(
         return full_like(x, nan, dtype, shape=shape)
 
     ordered = wrap(sort_rows(reshape(rows.x, (prod(rows.shape), rows.length)), False, False).values)
-    last: Any = rows.length - 1
-    if skips_nan and x.dtype.kind == "f":
+    given = shares if type(q) is Tensor or shares.ndim else float(shares)
+    return _read_sorted(ordered, given, method, dtype, skips_nan).reshape(shape)
+
+
+@memoised
+def _read_sorted(ordered: Tensor, given: Any, method: str, dtype: DType, skips_nan: bool) -> Tensor:
+    """A row for each share. Positions are NumPy arrays for as long as the host knows them."""
+    shares = given if type(given) is Tensor else np.asarray(given)
+    last: Any = ordered.shape[1] - 1
+    if skips_nan and ordered.dtype.kind == "f":
         last = (last - isnan(ordered).sum(1, keepdims=True)).clip(0)
-        shares = asarray(shares, _widest(x), device=x.device)
+        shares = asarray(shares, _widest(ordered), device=ordered.device)
     position = shares.reshape(1, -1) * last
 
     def element(rounding: Callable[[Any], Any]) -> Tensor:
@@ -144,9 +153,9 @@ def _quantiles(
     else:
         below, above = widened(element(np.floor)), widened(element(np.ceil))
         result = _between(below, above, position - np.floor(position), method).astype(dtype)
-    if x.dtype.kind == "f" and not skips_nan:  # NaN is sorted last.
+    if ordered.dtype.kind == "f" and not skips_nan:  # NaN is sorted last.
         result = where(isnan(ordered[:, -1:]), nan, result)
-    return result.T.reshape(shape)
+    return result.T
 
 
 def _shares(q: Any, whole: int, x: Tensor) -> Any:

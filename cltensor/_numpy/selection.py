@@ -14,6 +14,7 @@ from cltensor._numpy.common import guarded, promoted
 from cltensor._ops.indexing.nonzero import unravel
 from cltensor._tensor import Tensor, TensorLike, as_tensor, wrap
 from cltensor._tensor.indexing import index_along
+from cltensor._tensor.memoise import memoised
 
 __all__ = [
     "argwhere",
@@ -56,6 +57,7 @@ def extract(condition: TensorLike, arr: TensorLike) -> Tensor:
     return take(x, flatnonzero(chooser))
 
 
+@memoised
 def choose(
     a: TensorLike, choices: Sequence[TensorLike], out: Tensor | None = None, mode: str = "raise"
 ) -> Tensor:
@@ -78,13 +80,14 @@ def choose(
 def put(a: Tensor, ind: TensorLike, v: TensorLike, mode: str = "raise") -> None:
     """Overwrite the elements at the C-order positions `ind` with `v`, repeated as needed."""
     check_out(a)._check_writable()
-    flat = a.reshape(-1)
+    line = a._layout.reshape((a.size,))
+    flat = a._viewed(line) if line else a.reshape(-1)
     if mode == "raise":
         positions = wrap(index_along(ind, flat._read(), 0)[0])
     else:
         positions = confined(as_tensor(ind, a.device), a.size, mode)
     index = [positions if positions.ndim == 1 else positions.reshape(-1)]
-    if flat._cell is not a._cell:  # Only the first axis is left with indices out of range.
+    if line is None:  # Only the first axis is left with indices out of range.
         flat, index = a, [_as_indices(index[0])]
         for length in a.shape[:0:-1]:
             index[:1] = index[0] // length, index[0] % length
@@ -124,6 +127,7 @@ def unravel_index(indices: TensorLike, shape: ShapeLike) -> tuple[Tensor, ...]:
     return tuple(map(wrap, unravel(flat._read(), lengths)))
 
 
+@memoised
 def ravel_multi_index(
     multi_index: Sequence[TensorLike], dims: ShapeLike, mode: str = "raise"
 ) -> Tensor:

@@ -15,6 +15,7 @@ from cltensor._numpy.common import floating, guarded, promoted, widened
 from cltensor._numpy.shapes import atleast_2d
 from cltensor._runtime.selection import default_real
 from cltensor._tensor import Tensor, TensorLike, as_tensor
+from cltensor._tensor.memoise import memoised
 
 __all__ = ["average", "corrcoef", "cov", "cumprod", "cumsum", "gradient", "ptp", "trapezoid"]
 
@@ -35,6 +36,7 @@ def cumprod(
     return cumulative_prod(x, axis=axis, dtype=dtype, out=out)
 
 
+@memoised
 def ptp(
     a: TensorLike, axis: Axes = None, out: Tensor | None = None, keepdims: bool = False
 ) -> Tensor:
@@ -43,6 +45,7 @@ def ptp(
     return store(x.max(axis, keepdims=keepdims) - x.min(axis, keepdims=keepdims), out)
 
 
+@memoised
 def average(
     a: TensorLike,
     axis: Axes = None,
@@ -117,6 +120,7 @@ def corrcoef(
     return result if result.dtype.kind == "c" else result.clip(-1, 1)
 
 
+@memoised
 def trapezoid(
     y: TensorLike, x: "TensorLike | None" = None, dx: TensorLike = 1.0, axis: int = -1
 ) -> Tensor:

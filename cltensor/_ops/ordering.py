@@ -11,8 +11,10 @@ from cltensor._core.layout import Layout
 def in_memory_order(record: Callable[..., Node], *operands: Any) -> Node:
     """`record(*operands)`, which broadcasts them, laid out in the order that they share."""
     order = shared_order(operands)
-    if order is None:
-        return record(*operands)
+    return record(*operands) if order is None else in_order(order, record, operands)
+
+
+def in_order(order: tuple[int, ...], record: Callable[..., Node], operands: Sequence[Any]) -> Node:
     try:
         result = record(*[arranged(x, order) if type(x) is Node else x for x in operands])
     except ValueError:

@@ -19,12 +19,13 @@ from cltensor._ops.concatenate import concatenate_in_memory_order
 from cltensor._ops.elementwise import apply, binary, constant, copy
 from cltensor._ops.layers.batchnorm import batchnorm_fuse
 from cltensor._ops.matmul import matmul
-from cltensor._ops.ordering import in_memory_order, shared_order
+from cltensor._ops.ordering import in_memory_order, in_order, shared_order
 from cltensor._ops.reduce import every
 from cltensor._runtime.device import Device
 from cltensor._runtime.selection import DeviceLike, resolve_device
 from cltensor._tensor.conversion import check_keeps_imaginary, from_data, from_pickle
 from cltensor._tensor.indexing import get_item, set_item
+from cltensor._tensor.memoise import memoised
 from cltensor._tensor.methods import NumPyMethods
 from cltensor._tensor.readout import check_no_stream
 
@@ -139,6 +140,7 @@ class Tensor(NumPyMethods):
         device = self.device
         return wrap(in_memory_order(total, self._read(), *[as_operand(x, device) for x in others]))
 
+    @memoised
     def concatenate(self, *others: TensorLike, axis: int = 0) -> "Tensor":
         """This tensor and `others` joined along `axis`. Their other axes must match."""
         device = self.device
@@ -347,9 +349,9 @@ def unpickle(version: int, *contents: Any) -> Tensor:
 
 def mapped(record: Callable[..., Node], primitive: Primitive, *operands: Operand) -> Tensor:
     """`record(primitive, *operands)`, an elementwise operation, in the operands' memory order."""
-    if shared_order(operands) is None:
+    if (order := shared_order(operands)) is None:
         return wrap(record(primitive, *operands))
-    return wrap(in_memory_order(partial(record, primitive), *operands))
+    return wrap(in_order(order, partial(record, primitive), operands))
 
 
 def read(x: Tensor) -> Node:

@@ -26,6 +26,7 @@ from cltensor._ops.views import reshape
 from cltensor._ops.writing import add_at, write_at
 from cltensor._runtime.device import Device
 from cltensor._tensor.handle import Handle
+from cltensor._tensor.memoise import memoised
 
 H = TypeVar("H", bound=Handle)
 #: Integers or booleans, on the device or on the host.
@@ -63,11 +64,11 @@ class _Selection(NamedTuple):
 def get_item(x: H, key: Any) -> H:
     key = key if type(key) is tuple else (key,)
     if not BASIC_TYPES.issuperset(map(type, key)):
+        if {type(x)}.issuperset(map(type, key)):
+            return _indexed_by_tensors(x, *key)
         key = tuple(map(_normalized, key))
         if not BASIC_TYPES.issuperset(map(type, key)):
-            base = x._cell._node
-            rest, picks = _picks(_select(x._layout, key), base.device)
-            return x._wrap(gather_picks(base, rest, picks, "indexing"))
+            return _gathered(x, key)
     layout = slice_layout(x._layout, key)
     seen = x._viewed(layout)
     return seen if layout.shape or ... in key else x._wrap(copy(seen._read()))
@@ -108,6 +109,17 @@ def index_along(indices: Any, x: Node, axis: int) -> tuple[Node, bool]:
         raise TypeError("indices must be integers, not bool")
     axis = check_axis(axis, len(x.shape))
     return _uploaded(array, axis, x.shape[axis], x.device), True
+
+
+@memoised
+def _indexed_by_tensors(x: H, *key: H) -> H:
+    return _gathered(x, tuple(map(_normalized, key)))
+
+
+def _gathered(x: H, key: tuple[Any, ...]) -> H:
+    base = x._cell._node
+    rest, picks = _picks(_select(x._layout, key), base.device)
+    return x._wrap(gather_picks(base, rest, picks, "indexing"))
 
 
 def _fill_mask(x: Handle, selection: _Selection, source: Handle) -> bool:
@@ -187,6 +199,8 @@ def _on_device(array: _Array, device: Device) -> Node:
 
 
 def _select(layout: Layout, key: tuple[Any, ...]) -> _Selection:
+    if len(key) == 1 and layout.shape and type(key[0]) is Node and key[0].dtype.kind != "b":
+        return _Selection(layout, [_Term(key[0], 0, 0)], 0)  # The usual key, made quick.
     unnamed = len(layout.shape) - sum(map(_axes_taken, key))
     basic: list[BasicIndex] = []
     terms = []

@@ -23,6 +23,7 @@ from cltensor._ops.primitives import (
     WHERE,
 )
 from cltensor._tensor import Tensor, read, wrap
+from cltensor._tensor.memoise import memoised
 from cltensor.linalg._operands import finished, floating, read_matrices
 from cltensor.linalg._spectral_gradients import singular_values
 
@@ -30,6 +31,7 @@ from cltensor.linalg._spectral_gradients import singular_values
 _SPECTRAL_ORDERS: dict[float | str, float] = {2: inf, -2: -inf, "nuc": 1}
 
 
+@memoised
 def matrix_norm(
     x: Tensor, /, *, keepdims: bool = False, ord: int | float | Literal["fro", "nuc"] | None = "fro"
 ) -> Tensor:
@@ -54,6 +56,7 @@ def matrix_norm(
     return finished(norm, a.shape[:-2] + ((1, 1) if keepdims else ()), real_dtype(a.dtype))
 
 
+@memoised
 def vector_norm(
     x: Tensor,
     /,

@@ -13,9 +13,11 @@ from cltensor._ops.primitives import MULTIPLY, SUBTRACT
 from cltensor._ops.rearrange import stack
 from cltensor._ops.views import select
 from cltensor._tensor import Tensor, read, wrap
+from cltensor._tensor.memoise import memoised
 from cltensor.linalg._operands import read_matrices
 
 
+@memoised
 def cross(x1: Tensor, x2: Tensor, /, *, axis: int = -1) -> Tensor:
     """The cross product of vectors of length 3 along `axis`. The other axes broadcast."""
     a, b = move_last(read(x1), axis), move_last(read(x2), axis)
@@ -47,6 +49,7 @@ def diagonal(x: Tensor, /, *, offset: int = 0) -> Tensor:
     return x._viewed(Layout(shape, (*strides, down + across), start), is_writable=False)
 
 
+@memoised
 def outer(x1: Tensor, x2: Tensor, /) -> Tensor:
     """The matrix of products `x1[i] * x2[j]` of two vectors."""
     a, b = read(x1), read(x2)
@@ -55,6 +58,7 @@ def outer(x1: Tensor, x2: Tensor, /) -> Tensor:
     return wrap(binary(MULTIPLY, select(a, (..., None)), b))
 
 
+@memoised
 def trace(x: Tensor, /, *, offset: int = 0, dtype: DType | None = None) -> Tensor:
     """The `sum` of each matrix's diagonal, `offset` places above the main one."""
     return statistics.sum(diagonal(x, offset=offset), axis=-1, dtype=dtype)

@@ -19,7 +19,7 @@ from cltensor._ops.views import broadcast, positions, reshape
 from cltensor._runtime.device import Device
 from cltensor._runtime.faults import Fault
 
-_REQUIRE = Signature(
+REQUIRE = Signature(
     "require", (bool_, int32, int32), bool_, "$a || (atomic_or($b + $c, 1), 0)", writes=True
 )
 _IN_RANGE = {
@@ -156,7 +156,7 @@ def without(layout: Layout, axes: Sequence[int], gap: int, width: int) -> Layout
 def require(condition: Node, error: type[Exception], message: str) -> Node:
     """`condition`, marked so that reading anything computed from it raises if any is false."""
     flag, index = fault_flag(condition.device, error, message)
-    return call(_REQUIRE, condition, address(flag), index)
+    return call(REQUIRE, condition, address(flag), index)
 
 
 def fault_flag(device: Device, error: type[Exception], message: str) -> tuple[Node, int]:

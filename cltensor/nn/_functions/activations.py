@@ -15,6 +15,7 @@ from cltensor._ops.ordering import in_memory_order
 from cltensor._ops.primitives import ABS, DIVIDE, EXP, LOG1P, MULTIPLY, SUBTRACT, TANH, WHERE
 from cltensor._ops.views import reshape, select
 from cltensor._tensor import Tensor, read, wrap
+from cltensor._tensor.memoise import memoised
 from cltensor.nn._functions.operands import MemoryOrder, deliver, promoted, read_real, widen
 
 _SIGMOID = ACTIVATIONS["sigmoid"]
@@ -89,6 +90,7 @@ def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = Fals
     return _activate(_LEAKY_RELU, input, negative_slope, inplace=inplace)
 
 
+@memoised
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
     """`leaky_relu` whose slope is `weight`: one value, or one for each channel along axis 1."""
     x, slopes = promoted("prelu", read(input), read(weight))
@@ -169,12 +171,14 @@ def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
     return _activate(_HARDSWISH, input, inplace=inplace)
 
 
+@memoised
 def glu(input: Tensor, dim: int = -1) -> Tensor:
     """`a * sigmoid(b)`, where `a` and `b` are the halves of `input` along `dim`."""
     value, gate = _halves("glu", input, dim)
     return _gated(ACTIVATIONS["sigmoid"], gate, value)
 
 
+@memoised
 def swiglu(input: Tensor, value: Tensor | None = None, *, dim: int = -1) -> Tensor:
     """`silu(input) * value`. With no `value`, the two are the halves of `input` along `dim`."""
     if value is None:
@@ -182,11 +186,13 @@ def swiglu(input: Tensor, value: Tensor | None = None, *, dim: int = -1) -> Tens
     return _gated(ACTIVATIONS["silu"], *promoted("swiglu", read(input), read(value)))
 
 
+@memoised
 def softmax(input: Tensor, dim: int = -1, *, beta: float = 1.0) -> Tensor:
     """`exp(beta * x)`, scaled to sum to 1 along `dim`. Large values do not overflow."""
     return _normalize_exponentials(read_real("softmax", input), dim, beta, is_log=False)
 
 
+@memoised
 def log_softmax(input: Tensor, dim: int = -1, *, beta: float = 1.0) -> Tensor:
     """The logarithm of `softmax`, which stays finite where that underflows."""
     return _normalize_exponentials(read_real("log_softmax", input), dim, beta, is_log=True)

@@ -9,6 +9,7 @@ from cltensor._ops.matmul import matmul
 from cltensor._ops.primitives import EQUAL, WHERE
 from cltensor._ops.views import permute, reshape
 from cltensor._tensor import Tensor, read, wrap
+from cltensor._tensor.memoise import memoised
 from cltensor.nn._functions.operands import read_shaped
 
 
@@ -28,6 +29,7 @@ def linear(
     return wrap(matmul(x, permute(matrix, (1, 0)), offsets, activation))
 
 
+@memoised
 def embedding(input: Tensor, weight: Tensor, padding_idx: int | None = None) -> Tensor:
     """The row of `weight` for each integer in `input`. The row `padding_idx` gets no gradient.
 

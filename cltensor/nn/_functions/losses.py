@@ -18,6 +18,7 @@ from cltensor._ops.primitives import EQUAL, WHERE
 from cltensor._ops.reduce import Rows, total
 from cltensor._ops.views import coordinate, reshape
 from cltensor._tensor import Tensor, check_tensor, read, wrap
+from cltensor._tensor.memoise import memoised
 from cltensor.nn._functions.activations import log_softmax, logsigmoid, softmax
 from cltensor.nn._functions.operands import read_real, read_shaped, widen
 
@@ -28,6 +29,7 @@ _IS_CLASS = Signature("is_class", (int64,) * 3, bool_, "((ulong)$a < (ulong)$b) 
 _COUNTS = Signature("counts", (int64, bool_, int64), bool_, "$b & ($a != $c)")
 
 
+@memoised
 def mse_loss(input: Tensor, target: Tensor, *, reduction: Reduction = "mean") -> Tensor:
     """`(input - target) ** 2`. The shapes must be equal, since broadcasting them is a mistake.
 
@@ -37,6 +39,7 @@ def mse_loss(input: Tensor, target: Tensor, *, reduction: Reduction = "mean") ->
     return _reduced((x - _matching("mse_loss", x, target)) ** 2, reduction, dtype)
 
 
+@memoised
 def binary_cross_entropy_with_logits(
     input: Tensor,
     target: Tensor,
@@ -61,6 +64,7 @@ def binary_cross_entropy_with_logits(
     return _reduced(losses if weight is None else losses * weight, reduction, dtype)
 
 
+@memoised
 def cross_entropy(
     input: Tensor,
     target: Tensor,

@@ -16,6 +16,7 @@ from cltensor._ops.layers.normalize import moments, normalize
 from cltensor._ops.primitives import ADD, MULTIPLY, SQUARE, SUBTRACT
 from cltensor._ops.views import reshape
 from cltensor._tensor import Tensor, as_operand, read, wrap
+from cltensor._tensor.memoise import memoised
 from cltensor.nn._functions.operands import (
     ChannelLayout,
     MemoryOrder,
@@ -34,6 +35,7 @@ _INVERSE_DEVIATION = Primitive(
 )
 
 
+@memoised
 def batch_norm(
     input: Tensor,
     running_mean: Tensor | None,
@@ -83,6 +85,7 @@ def batch_norm(
     return wrap(norm.finish(mean, var, scale, shift))
 
 
+@memoised
 def layer_norm(
     input: Tensor,
     normalized_shape: ShapeLike,
@@ -100,6 +103,7 @@ def layer_norm(
     return wrap(norm.finish(mean, var, scale, shift))
 
 
+@memoised
 def rms_norm(
     input: Tensor,
     normalized_shape: ShapeLike,
@@ -115,6 +119,7 @@ def rms_norm(
     return wrap(norm.finish(None, power, norm.read("weight", weight), None))
 
 
+@memoised
 def group_norm(
     input: Tensor,
     num_groups: int,

@@ -13,6 +13,7 @@ from cltensor._ops.layers.resample import Stretch, resample
 from cltensor._ops.primitives import DIVIDE, MULTIPLY
 from cltensor._ops.views import coordinate, reshape
 from cltensor._tensor import Tensor, wrap
+from cltensor._tensor.memoise import memoised
 from cltensor.nn._functions.operands import ChannelLayout, read_real, widen
 from cltensor.nn._functions.windows import Images, Padding, Sizes, Slide, per_axis, slides, window
 
@@ -74,6 +75,7 @@ def avg_pool2d(
     return _finish(images, binary(DIVIDE, total, binary(MULTIPLY, down, across)), activation)
 
 
+@memoised
 def adaptive_avg_pool2d(
     input: Tensor,
     output_size: int | Sequence[int | None],

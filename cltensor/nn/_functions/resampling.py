@@ -14,6 +14,7 @@ from cltensor._ops.ordering import in_memory_order
 from cltensor._ops.primitives import WHERE
 from cltensor._ops.views import select
 from cltensor._tensor import Tensor, read, wrap
+from cltensor._tensor.memoise import memoised
 from cltensor.nn._functions.operands import ChannelLayout, as_real, has_channels_last
 from cltensor.nn._functions.windows import Sizes, per_axis
 
@@ -22,6 +23,7 @@ ResizeMode: TypeAlias = Literal["nearest", "nearest-exact", "linear", "bilinear"
 _PAD_MODES = get_args(PadMode)
 
 
+@memoised
 def pad(
     input: Tensor, pad: Sequence[int], mode: PadMode = "constant", value: Scalar | None = None
 ) -> Tensor:
@@ -62,6 +64,7 @@ def pad(
     return wrap(in_memory_order(partial(apply, WHERE), is_inside(x, stretches), x, fill))
 
 
+@memoised
 def interpolate(
     input: Tensor,
     size: Sizes | None = None,
