@@ -67,6 +67,17 @@ def test_the_operations_fuse_with_their_neighbours():
         assert profile.launches == 1
 
 
+def test_a_product_takes_operands_that_are_stored_or_not_and_the_forced_core(device):
+    a, b = whole(70, 90), whole(80, 90, seed=1)
+    x, weight = ct.asarray(a), ct.asarray(b)
+    for _ in range(2):
+        assert_equal(functional.linear(x, weight), a @ b.T)
+        assert_equal(functional.linear(x + 1, weight), (a + 1) @ b.T)
+        with ct.matmul_core("portable"), ct.profile() as profile:
+            assert_equal(functional.linear(x, weight), a @ b.T)
+        assert "matmul_portable" in profile.kernels
+
+
 def test_a_function_that_reads_values_runs_every_time():
     function, _ = counted(lambda x: x + float(x[0]))
     for first in (1, 2, 3):

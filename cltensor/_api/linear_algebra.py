@@ -21,6 +21,7 @@ def matrix_transpose(x: TensorLike, /) -> Tensor:
     return tensor(x).mT
 
 
+@memoised
 def tensordot(
     x1: TensorLike, x2: TensorLike, /, axes: int | tuple[Sequence[int], Sequence[int]] = 2
 ) -> Tensor:

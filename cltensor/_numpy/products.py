@@ -18,6 +18,7 @@ __all__ = ["convolve", "correlate", "cross", "dot", "inner", "kron", "outer", "t
 Overlap: TypeAlias = Literal["full", "same", "valid"]
 
 
+@memoised
 def dot(a: TensorLike, b: TensorLike, out: Tensor | None = None) -> Tensor:
     """The sum of products over `a`'s last axis and `b`'s last but one, or its only one."""
     a, b = tensors((a, b))
@@ -26,6 +27,7 @@ def dot(a: TensorLike, b: TensorLike, out: Tensor | None = None) -> Tensor:
     return store(matmul(a, b) if b.ndim <= 2 else tensordot(a, b, ([-1], [-2])), out)
 
 
+@memoised
 def inner(a: TensorLike, b: TensorLike, /) -> Tensor:
     """The sum of products over the last axis of each."""
     a, b = tensors((a, b))

@@ -9,12 +9,13 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 from weakref import WeakValueDictionary, ref
 
-from cltensor._compiler.graph import Matmul, Node, Step, Subgraph
+from cltensor._compiler.graph import Node, Step, Subgraph
 from cltensor._compiler.journal import journals
 from cltensor._compiler.schedule import has_effects, record
 from cltensor._core.dtypes import C_TYPES
 from cltensor._core.layout import Layout
 from cltensor._ops.indexing.gather import REQUIRE, fault_flag
+from cltensor._ops.matmul_cores import forced_core
 from cltensor._runtime import tape
 from cltensor._runtime.device import lock
 from cltensor._runtime.profiling import profile
@@ -51,22 +52,23 @@ _learning: list[Hashable] = []
 
 
 def memoised(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
-    """`function`, whose result depends on its arguments and the default dtype alone.
+    """`function`, whose result depends on its arguments, the default dtype and the core alone.
 
     A call that launches, transfers or writes anything, or returns no new tensor, is left as it is.
     """
 
     @functools.wraps(function)
     def call(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Any:
-        key: list[Any] = [function, *kwargs]
+        key: list[Any] = []
         bases: list[Node] = []
         given = (*args, *kwargs.values())
         if not (journals or tape.current or _learning) and _describe(given, key, bases) and bases:
-            signature = (*key, default_real(bases[0].device))
+            real = default_real(bases[0].device)
+            signature: Any = (function, real, forced_core(), *kwargs, *key)
             if recording := _recordings.get(signature):
                 return _replay(recording, bases)
             if signature not in _recordings:
-                return _learn(lambda: function(*args, **kwargs), given, signature, bases)
+                return _learn(lambda: function(*args, **kwargs), given, signature, key, bases)
         bases.clear()  # A write would take these for readers.
         return function(*args, **kwargs)
 
@@ -108,8 +110,13 @@ def _replay(recording: _Recording, bases: list[Node]) -> Handle:
 
 
 def _learn(
-    call: Callable[[], Any], arguments: Iterable[Any], signature: Hashable, bases: list[Node]
+    call: Callable[[], Any],
+    arguments: Iterable[Any],
+    signature: Hashable,
+    key: list[Any],
+    bases: list[Node],
 ) -> Any:
+    """The call's result. It is pure if it leaves both the device and its arguments as they were."""
     before = list(map(ref, bases))
     bases.clear()
     _learning.append(signature)
@@ -118,11 +125,12 @@ def _learn(
             result = call()
     finally:
         _learning.pop()
-    _describe(arguments, [], bases)
+    after: list[Any] = []
+    _describe(arguments, after, bases)
     is_pure = not (done.launches or done.uploads or done.downloads or done.status_reads)
-    is_pure &= [link() for link in before] == bases and isinstance(result, Handle)
+    is_pure &= key == after and [link() for link in before] == bases
     with lock:
-        recording = _Tracer(bases).trace(result) if is_pure else None
+        recording = _Tracer(bases).trace(result) if is_pure and isinstance(result, Handle) else None
         if len(_recordings) >= _MOST_SIGNATURES:
             _recordings.clear()
         _recordings[signature] = recording
@@ -147,10 +155,8 @@ class _Tracer:
             return None
         steps = tuple(self._steps)
         subgraph = _subgraphs.setdefault(steps, Subgraph(steps))
-        view = result._view and result._view[1:]
-        return _Recording(
-            subgraph, self._operands, self._tensors, self._faults, view, type(result)._wrap
-        )
+        view, wrap = result._view and result._view[1:], type(result)._wrap
+        return _Recording(subgraph, self._operands, self._tensors, self._faults, view, wrap)
 
     def _visit(self, x: Any) -> int:
         if type(x) is not Node:
@@ -175,8 +181,8 @@ class _Tracer:
             self._faults.append((gap, flag.faults[0].error, flag.faults[0].message))
             index = self._add_operand(None)
             positions = (*map(self._visit, x.operands[:2]), index)
-        elif isinstance(x.op, Matmul | Subgraph | None) or has_effects(x):
-            self._can_defer = False  # A product's operands must be stored, which ours may not be.
+        elif isinstance(x.op, Subgraph | None) or has_effects(x):
+            self._can_defer = False
             return 0
         else:
             positions = tuple(map(self._visit, x.operands))

@@ -13,6 +13,7 @@ from cltensor._tensor.memoise import memoised
 from cltensor.nn._functions.operands import read_shaped
 
 
+@memoised
 def linear(
     input: Tensor, weight: Tensor, bias: Tensor | None = None, *, activation: Activation = None
 ) -> Tensor:

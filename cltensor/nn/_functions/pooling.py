@@ -21,6 +21,7 @@ from cltensor.nn._functions.windows import Images, Padding, Sizes, Slide, per_ax
 _OVERLAP = Signature("overlap", (int64,) * 5, int32, "min($a * $b + $c, $e) - max($a * $b, $d)")
 
 
+@memoised
 def max_pool2d(
     input: Tensor,
     kernel_size: Sizes,
@@ -44,6 +45,7 @@ def max_pool2d(
     return _finish(images, largest, activation)
 
 
+@memoised
 def avg_pool2d(
     input: Tensor,
     kernel_size: Sizes,
