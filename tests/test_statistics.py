@@ -173,6 +173,7 @@ def test_many_short_rows(device, shape, order, axis):
     assert_close(mean, array.mean(axis, np.float64), 1e-6, np.float32)
     assert_close(spread, array.var(axis, np.float64), 1e-5, np.float32)
     assert_equal(ct.sum(x, axis) * 2 + ct.max(x, axis), array.sum(axis) * 2 + array.max(axis))
+    assert_equal(x - ct.min(x, axis, keepdims=True), array - array.min(axis, keepdims=True))
     if type(axis) is int:
         assert_equal(ct.argmax(x, axis), array.argmax(axis))
 

@@ -7,7 +7,7 @@ fuses as index arithmetic.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from math import prod
 
 from cltensor._compiler import terms
@@ -31,6 +31,7 @@ _LONGEST_LOOP = 1024
 _LONGEST_FUSED_ROW = 1 << 15
 _SHORT_ROW = 1 << 12
 _LARGE_ON_CPU = 1 << 14
+_MANY_ROWS, _FEW_COLUMNS, _FEW_STEPS = 1 << 12, 8, 32
 
 
 def fuse(
@@ -249,6 +250,8 @@ class _Planner:
         is_large_on_cpu = self.traits.kind == "cpu" and length * value.size >= _LARGE_ON_CPU
         if is_large_on_cpu and not work.reduced and not _is_one_run(group, reduced):
             return False  # Every pass would divide to find each element, and not be vectorised.
+        if not work.reduced and value.size >= _MANY_ROWS and _is_narrow(work, reduced):
+            return False
         work.kept, work.reduced = kept, reduced
         return self._fuses_rows(value.size, length)
 
@@ -315,6 +318,12 @@ def _is_one_run(group: Group, axes: list[int]) -> bool:
         for strides in (dict(place.strides) for place in places)
         for outer, inner in pairwise(axes)
     )
+
+
+def _is_narrow(work: Work, reduced: list[int]) -> bool:
+    """Whether short rows run across so few columns that a work-group would have little to do."""
+    columns = work.size(takewhile(lambda axis: axis not in reduced, reversed(work.kept)))
+    return 1 < columns < _FEW_COLUMNS and work.size(reduced) <= _FEW_STEPS
 
 
 def _operations(group: Group) -> int:
