@@ -24,7 +24,7 @@ from cltensor._runtime.device import Traits
 #: An expanded value with more uses than this is stored, or a stencil's cost would multiply.
 _MOST_RECOMPUTATIONS = 8
 #: In a kernel this large, a broadcast value that is costly or scattered is worth its own launch.
-_LARGE_KERNEL = 1 << 20
+_LARGE_KERNEL = {"cpu": 1 << 17, "gpu": 1 << 20}
 _MOST_SHARING_PIECES = 4
 _LONGEST_LOOP = 1024
 #: Several passes over a row are one kernel if the row stays in cache between them.
@@ -106,7 +106,7 @@ class _Planner:
     def _pays(self, value: Value, uses: list[Use]) -> bool:
         group, place = uses[0]
         points = prod(group.work.lengths)
-        is_much_repeated = points >= max(_LARGE_KERNEL, 4 * value.size)
+        is_much_repeated = points >= max(_LARGE_KERNEL[self.traits.kind], 4 * value.size)
         if value.is_view:  # A product's grid has its depth, but it packs its operands itself.
             return group.has_product or not (is_much_repeated and _is_scattered_input(value))
         if value.op is POSITION or value.op is ADDRESS:
