@@ -97,7 +97,7 @@ def _choose_grid(traits: Traits, work: Work) -> _Grid:
         group = (traits.cpu_team if traits.kind == "cpu" else min(16, traits.max_group_size), 1)
         return _Grid(kept, reduced, True, Lanes("step", 1, False), group)
 
-    main = max(work.accesses(), key=work.reach)
+    main = work.main_access()
     kept, reduced = (work.collapse(in_memory_order(a, main)) for a in (work.kept, work.reduced))
     is_along = in_memory_order(work.kept + work.reduced, main)[-1] in work.reduced or not kept
     columns = kept[-1].length if kept else 1
@@ -198,7 +198,7 @@ def _reduce_partly(draft: Draft, work: Work, first: Pass, later: list[int], spli
     """Launch `first` over pieces of each row. Returns the work that merges the pieces."""
     split_axis = work.add_axis(splits)
     part = _without(work, first, later)
-    main = max(work.accesses(), key=work.reach)
+    main = work.main_access()
     order = [split_axis, *in_memory_order(later + work.kept, main)]
     partials = {
         fold: [

@@ -26,7 +26,7 @@ def lower_short_rows(draft: Draft, work: Work, only: Pass) -> None:
     for fold in only.folds:
         fold.loop_axis = run.axis
     if draft.traits.kind == "cpu" and _transposes(work):  # Transpose the smaller array.
-        strides = dense_strides(work, in_memory_order(work.kept, _main(work)))
+        strides = dense_strides(work, in_memory_order(work.kept, work.main_access()))
         size = work.size(work.kept)
         stores = [Store(Access(draft.allocate(size, x.dtype), strides), x) for x in only.folds]
         lower_elementwise(draft, replace(work, stores=stores))
@@ -37,7 +37,7 @@ def lower_short_rows(draft: Draft, work: Work, only: Pass) -> None:
 
 def _longest(traits: Traits, work: Work) -> int:
     """The length up to which a loop is faster than `reduce.cl`, which wants long runs of memory."""
-    main = _main(work)
+    main = work.main_access()
     columns = work.collapse(in_memory_order(work.kept, main))[-1]
     is_across = abs(main.stride(columns.axis)) == 1
     is_wide = columns.length >= 64
@@ -48,11 +48,7 @@ def _longest(traits: Traits, work: Work) -> int:
     return 16 if is_across and is_wide else 63
 
 
-def _main(work: Work) -> Access:
-    return max(work.accesses(), key=work.reach)
-
-
 def _transposes(work: Work) -> bool:
     axes = [axis for axis in work.kept if work.lengths[axis] > 1]
-    read, written = (in_memory_order(axes, x) for x in (_main(work), work.stores[0].target))
+    read, written = (in_memory_order(axes, x) for x in (work.main_access(), work.stores[0].target))
     return read[-1] != written[-1]

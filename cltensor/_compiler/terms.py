@@ -161,6 +161,10 @@ class Work:
         """How many different elements of memory `access` touches."""
         return 0 if access.storage is None else self.size(access.strides)
 
+    def main_access(self) -> Access:
+        """The one that touches the most memory."""
+        return max(self.accesses(), key=self.reach)
+
     def collapse(self, axes: Iterable[int]) -> list[Run]:
         """`axes`, outermost first, as the fewest runs."""
         accesses = self.accesses()
